@@ -1,0 +1,71 @@
+"""A conversation as tagged parts, in no provider's format."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    type: Literal["text"] = "text"
+
+
+@dataclass(frozen=True)
+class Picture:
+    media_type: str
+    base64: str
+    type: Literal["picture"] = "picture"
+
+
+@dataclass(frozen=True)
+class Thinking:
+    """Reasoning. `opaque` is what its provider wants back unchanged; other providers are not sent it."""
+
+    text: str
+    provider: str = ""
+    opaque: dict[str, Any] = field(default_factory=dict)
+    type: Literal["thinking"] = "thinking"
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """`problem` says why the arguments cannot be trusted, such as that they were cut off. Such a call never runs."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    problem: str = ""
+    type: Literal["tool_call"] = "tool_call"
+
+
+@dataclass(frozen=True)
+class ToolReturn:
+    call_id: str
+    text: str
+    failed: bool = False
+    pictures: tuple[Picture, ...] = ()
+    type: Literal["tool_return"] = "tool_return"
+
+
+Part = Text | Picture | Thinking | ToolCall | ToolReturn
+PARTS: TypeAdapter[tuple[Part, ...]] = TypeAdapter(tuple[Annotated[Part, Field(discriminator="type")], ...])
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One message. The results of an assistant's calls make up the user turn that follows it."""
+
+    role: Literal["user", "assistant"]
+    parts: tuple[Part, ...]
+    # A provider keeps its encoding of the turn here, so that a long history is encoded once, not once a step.
+    encoded: dict[str, bytes] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]

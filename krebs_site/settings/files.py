@@ -1,0 +1,1 @@
+"""File backends and snapshots."""

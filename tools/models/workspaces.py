@@ -1,0 +1,33 @@
+import uuid
+from pathlib import Path
+
+from django.conf import settings
+from django.db import models
+
+
+class Workspace(models.Model):
+    """The folder that one or more agents work in."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    host_path = models.TextField(blank=True, help_text="A real path on the host. Empty for one that Krebs manages.")
+    # The execution whose turn it is to write. It stays set through a crash, until that execution is settled.
+    writer = models.UUIDField(null=True, blank=True, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["host_path"], condition=~models.Q(host_path=""), name="one_workspace_a_path"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.host_path or f"Managed workspace {str(self.id)[:8]}"
+
+    @property
+    def managed(self) -> bool:
+        return not self.host_path
+
+    @property
+    def root(self) -> Path:
+        return settings.KREBS_HOME / "workspaces" / str(self.id) if self.managed else Path(self.host_path)

@@ -1,0 +1,105 @@
+"""The plain values that a verdict is made from."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Risk(StrEnum):
+    SAFE = "safe"
+    MEDIUM = "medium"
+    DANGEROUS = "dangerous"
+
+
+class Autonomy(StrEnum):
+    MANUAL = "manual"
+    SEMI_AUTONOMOUS = "semi_autonomous"
+    AUTONOMOUS = "autonomous"
+    FULLY_AUTONOMOUS = "fully_autonomous"
+
+
+class PermissionLevel(StrEnum):
+    BASIC = "basic"
+    STANDARD = "standard"
+    ADMIN = "admin"
+
+
+class ConfirmRule(StrEnum):
+    DANGEROUS_OPS = "dangerous_ops"
+    FILE_WRITE = "file_write"
+    NETWORK_REQUEST = "network_request"
+    RESOURCE_USAGE = "resource_usage"
+    CODE_EXECUTION = "code_execution"
+
+
+class Outcome(StrEnum):
+    ALLOW = "allow"
+    ASK = "ask"
+    DENY = "deny"
+
+
+@dataclass(frozen=True)
+class Remembered:
+    """A rule that a person saved while approving. It covers one tool, within `pattern`."""
+
+    tool: str
+    kind: str  # "command", "path", "domain", or "tool" for every call of it
+    pattern: str
+
+
+@dataclass(frozen=True)
+class Policy:
+    """An agent's rules, with the site-wide baseline already merged into the deny and read-only lists."""
+
+    autonomy: Autonomy = Autonomy.SEMI_AUTONOMOUS
+    level: PermissionLevel = PermissionLevel.STANDARD
+    allowed_tools: tuple[str, ...] = ()
+    forbidden_tools: tuple[str, ...] = ()
+    allowed_paths: tuple[str, ...] = ()
+    forbidden_paths: tuple[str, ...] = ()
+    read_only_paths: tuple[str, ...] = ()
+    allowed_domains: tuple[str, ...] = ()
+    forbidden_domains: tuple[str, ...] = ()
+    allowed_commands: tuple[str, ...] = ()
+    forbidden_commands: tuple[str, ...] = ()
+    confirm_rules: frozenset[ConfirmRule] = frozenset({ConfirmRule.DANGEROUS_OPS})
+    # The share of a limit past which `resource_usage` asks.
+    resource_threshold: float = 0.8
+    # Tools whose every call takes two different approvers.
+    two_person_tools: tuple[str, ...] = ()
+    remembered: tuple[Remembered, ...] = ()
+    # The policy of the run that delegated this one. A child may do only what both allow.
+    parent: "Policy | None" = None
+
+
+@dataclass(frozen=True)
+class Call:
+    """What one call would touch.
+
+    Paths have their links resolved. They are relative to the workspace ("." is its root), or absolute when
+    they lie outside it.
+    """
+
+    tool: str
+    category: str
+    risk: Risk
+    always_confirm: bool = False
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
+    command: str | None = None
+    # The largest share of any limit that the run has used.
+    resource_share: float = 0.0
+
+
+@dataclass(frozen=True)
+class Reason:
+    outcome: Outcome
+    rule: str  # such as "forbidden_paths: .env"
+    message: str  # for the model and for people: why, and what to do instead
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    reasons: tuple[Reason, ...] = ()  # strictest first
+    approvals: int = 1

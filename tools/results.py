@@ -1,0 +1,40 @@
+"""What a tool hands back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+class ToolError(Exception):
+    """A failure that the model can act on. The message says why, and what to do instead."""
+
+
+@dataclass(frozen=True)
+class Image:
+    media_type: str
+    base64: str
+
+
+@dataclass
+class ToolResult:
+    """`text` is what the model reads. `data` adds what only pages and programs need; it never repeats the text."""
+
+    text: str
+    data: dict[str, Any] = field(default_factory=dict)
+    success: bool = True
+    images: tuple[Image, ...] = ()
+    exit_code: int | None = None
+    memory_used_mb: float | None = None
+    tokens_used: int = 0
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What an approver is shown beside the arguments."""
+
+    summary: str = ""
+    diff: str = ""
+    # What lies under a path that is to be deleted, moved or unpacked.
+    entries: tuple[str, ...] = ()
+    # Stands for the state that was previewed. The call is refused if it differs when the call is to run.
+    fingerprint: str = ""
+    second_confirmation: bool = False

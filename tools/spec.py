@@ -1,0 +1,117 @@
+"""What a tool declares, and the decorator that makes one from a typed function."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, create_model
+
+from tools.context import ToolContext
+from tools.policy.rules import Risk
+from tools.results import Preview, ToolResult
+
+
+class Touches(Enum):
+    """Marks a parameter, a string or a list of strings, that the policy must judge."""
+
+    READ = "reads"
+    WRITE = "writes"
+    URL = "urls"
+    COMMAND = "command"
+
+
+ReadPath = Annotated[str, Touches.READ]
+WritePath = Annotated[str, Touches.WRITE]
+Url = Annotated[str, Touches.URL]
+Command = Annotated[str, Touches.COMMAND]
+
+
+@dataclass(frozen=True)
+class ToolLimits:
+    """A tool's own limits. They narrow the agent's and never widen them."""
+
+    forbidden_paths: tuple[str, ...] = ()
+    read_only_paths: tuple[str, ...] = ()
+    forbidden_domains: tuple[str, ...] = ()
+    # When set, the only domains that this tool may reach.
+    domains: tuple[str, ...] = ()
+    memory_mb: int | None = None
+    cpu_seconds: int | None = None
+    disk_mb: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    """`function`, `risk_of`, `writes_when` and `preview` take the validated arguments by keyword."""
+
+    id: str
+    name: str
+    description: str
+    function: Callable[..., ToolResult | str]
+    parameters: type[BaseModel]
+    category: str
+    toolset: str
+    risk: Risk
+    returns: str = "Text."
+    timeout: float = 120.0
+    always_confirm: bool = False
+    # Safe to run again when a crash hides whether it ran.
+    repeatable: bool = False
+    sandboxed: bool = False
+    # Can change the workspace, so it takes the workspace's turn and is snapshotted.
+    writes: bool = False
+    writes_when: Callable[..., bool] | None = None
+    # For a tool whose risk depends on its arguments; `risk` is then the lowest.
+    risk_of: Callable[..., Risk] | None = None
+    # Takes the context first, as `function` does. It must change nothing.
+    preview: Callable[..., Preview] | None = None
+    limits: ToolLimits = field(default_factory=ToolLimits)
+
+    @property
+    def wire_name(self) -> str:
+        return self.id.replace(".", "_")
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        schema = self.parameters.model_json_schema()
+        # Titles only repeat the names, and every request would pay for them.
+        for node in (schema, *schema.get("properties", {}).values()):
+            node.pop("title", None)
+        return schema
+
+    def can_write(self, arguments: dict[str, Any]) -> bool:
+        return self.writes_when(**arguments) if self.writes_when else self.writes
+
+
+def tool(
+    id: str, *, category: str, toolset: str, risk: Risk, name: str = "", **declared: Any
+) -> Callable[[Callable[..., ToolResult | str]], Tool]:
+    """Make a tool of `function(context, **arguments)`. Its docstring is the description that models read."""
+
+    def declare(function: Callable[..., ToolResult | str]) -> Tool:
+        return Tool(
+            id=id,
+            name=name or function.__name__.replace("_", " ").capitalize(),
+            description=inspect.getdoc(function) or "",
+            function=function,
+            parameters=parameters_of(function),
+            category=category,
+            toolset=toolset,
+            risk=risk,
+            **declared,
+        )
+
+    return declare
+
+
+def parameters_of(function: Callable[..., Any]) -> type[BaseModel]:
+    hints = get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {
+        name: (hints[name], ... if parameter.default is parameter.empty else parameter.default)
+        for name, parameter in inspect.signature(function).parameters.items()
+        if hints[name] is not ToolContext
+    }
+    return create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
