@@ -19,12 +19,18 @@ class Touches(Enum):
 
     READ = "reads"
     WRITE = "writes"
+    REMOVE = "removes"
+    CWD = "cwd"
     URL = "urls"
     COMMAND = "command"
 
 
 ReadPath = Annotated[str, Touches.READ]
 WritePath = Annotated[str, Touches.WRITE]
+# Deleted or moved away, with all that is under it.
+RemovePath = Annotated[str, Touches.REMOVE]
+# The folder in which a command starts.
+Cwd = Annotated[str, Touches.CWD]
 Url = Annotated[str, Touches.URL]
 Command = Annotated[str, Touches.COMMAND]
 

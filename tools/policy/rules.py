@@ -1,5 +1,6 @@
 """The plain values that a verdict is made from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -69,6 +70,14 @@ class Policy:
     remembered: tuple[Remembered, ...] = ()
     # The policy of the run that delegated this one. A child may do only what both allow.
     parent: "Policy | None" = None
+    # A tool's own limit, never stored. When set, no approval reaches another domain.
+    only_domains: tuple[str, ...] = ()
+
+    def lineage(self) -> Iterator["Policy"]:
+        """This policy and each one that it was delegated under."""
+        yield self
+        if self.parent:
+            yield from self.parent.lineage()
 
 
 @dataclass(frozen=True)
@@ -89,6 +98,10 @@ class Call:
     command: str | None = None
     # The largest share of any limit that the run has used.
     resource_share: float = 0.0
+    # Those of `writes` that go away with all that is under them: deleted, or moved elsewhere.
+    removes: tuple[str, ...] = ()
+    # Where `command` starts.
+    cwd: str = "."
 
 
 @dataclass(frozen=True)
