@@ -1,9 +1,55 @@
+"""What the launcher and every other settings module start from. It imports no app, so it is cheap."""
+
+import os
 from pathlib import Path
+from typing import Any
 
+import dotenv
 import environ
+from django.core.exceptions import ImproperlyConfigured
 
-env = environ.Env()
-environ.Env.read_env(Path.cwd() / ".env")
+from krebs_site.launcher.home import Home
 
-KREBS_HOME = Path(env.str("KREBS_HOME", "~/.local/share/krebs")).expanduser().resolve()
-KREBS_CACHE = Path(env.str("KREBS_CACHE", "~/.cache/krebs")).expanduser().resolve()
+
+class Environment(environ.Env):
+    """Names the setting that cannot be read, and takes an empty one as unset."""
+
+    def get_value(
+        self, var: str, cast: Any = None, default: Any = environ.Env.NOTSET, *args: Any, **kwargs: Any
+    ) -> Any:
+        if not os.environ.get(var, "").strip() and default is not self.NOTSET:
+            return default
+        try:
+            return super().get_value(var, cast, default, *args, **kwargs)
+        except ValueError:
+            kind = {int: "a whole number", float: "a number"}.get(cast, "valid")
+            raise ImproperlyConfigured(f"{var} is not {kind}. Correct it in the environment or in .env.") from None
+
+    def bounded(self, var: str, default: int, lowest: int, highest: int) -> int:
+        number = self.int(var, default)
+        if not lowest <= number <= highest:
+            raise ImproperlyConfigured(f"{var} is {number}. Set it to a number from {lowest} to {highest}.")
+        return number
+
+    def folder(self, var: str, default: str) -> Path:
+        return Path(self.str(var, default)).expanduser().resolve()
+
+
+env = Environment()
+ENV_FILE = Path(env.str("KREBS_ENV_FILE", ".env")).absolute()
+try:
+    dotenv.load_dotenv(ENV_FILE, encoding="utf-8-sig", interpolate=False)
+except UnicodeDecodeError:
+    raise ImproperlyConfigured(f"{ENV_FILE} is not UTF-8 text. Save it as UTF-8.") from None
+
+KREBS_HOME = env.folder("KREBS_HOME", "~/.local/share/krebs")
+# Root runs PostgreSQL as another user, who could not reach programs under /root.
+KREBS_CACHE = env.folder("KREBS_CACHE", "/var/cache/krebs" if os.geteuid() == 0 else "~/.cache/krebs")
+
+home = Home(KREBS_HOME)
+try:
+    home.create()
+except OSError as error:
+    raise ImproperlyConfigured(
+        f"Cannot use {KREBS_HOME} ({error.strerror}). Set KREBS_HOME to a folder that you can write to."
+    ) from None

@@ -1,0 +1,88 @@
+"""One named process of a home, which any later command can find again."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from krebs_site.launcher.home import Home
+
+PR_SET_PDEATHSIG = 1
+prctl = ctypes.CDLL(None).prctl
+
+
+class Process:
+    def __init__(self, home: Home, name: str, stop_signal: signal.Signals = signal.SIGTERM) -> None:
+        self.name = name
+        self.log = home.logs / f"{name}.log"
+        self._record = home.run / f"{name}.pid"
+        self._stop_signal = stop_signal
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def start(
+        self, command: Sequence[str | Path], *, if_orphaned: signal.Signals | None = None, **options: Any
+    ) -> None:
+        """`if_orphaned` is the signal that the process gets should the calling thread die."""
+        self._child = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            # Ctrl-C reaches only the launcher, which stops the parts in order.
+            start_new_session=True,
+            preexec_fn=(lambda: prctl(PR_SET_PDEATHSIG, int(if_orphaned))) if if_orphaned else None,
+            **options,
+        )
+        self._record.write_text(f"{self._child.pid}\n{_birth(self._child.pid)}\n")
+
+    def start_logged(self, command: Sequence[str | Path], **options: Any) -> None:
+        if self.log.exists():
+            self.log.replace(self.log.with_suffix(".previous.log"))
+        with self.log.open("ab") as log:
+            self.start(command, stdout=log, stderr=log, **options)
+
+    @property
+    def pid(self) -> int | None:
+        """None unless the recorded process lives; a stranger that inherited its number does not count."""
+        if self._child:
+            self._child.poll()
+        with suppress(OSError, ValueError, psutil.Error):
+            number, birth = self._record.read_text().split()
+            pid = int(number)
+            if _birth(pid) == birth and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                return pid
+        return None
+
+    def ask_to_stop(self) -> None:
+        self._send(self._stop_signal)
+
+    def wait_or_kill(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self.pid:
+            if time.monotonic() >= deadline:
+                self._send(signal.SIGKILL)
+            time.sleep(0.02)
+        if self._child:
+            self._child.wait()
+        self._record.unlink(missing_ok=True)
+
+    def stop(self, seconds: float = 20) -> None:
+        self.ask_to_stop()
+        self.wait_or_kill(seconds)
+
+    def _send(self, number: signal.Signals) -> None:
+        if pid := self.pid:
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+
+def _birth(pid: int) -> str:
+    """The boot and the clock tick at which a process began. Unlike a time of day, these survive a clock change."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    fields_after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return f"{boot}:{int(fields_after_name[19])}"

@@ -1,0 +1,78 @@
+"""Every pytest process gets a temporary home with a real PostgreSQL and Valkey of its own."""
+
+import atexit
+import os
+import re
+import shutil
+import tempfile
+
+import django
+import psycopg
+import pytest
+from django.conf import settings
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from krebs_site.launcher.postgres import Postgres
+from krebs_site.launcher.programs import CORE
+from krebs_site.launcher.valkey import Valkey
+from tests.support.environment import REMOVED
+
+OWN_SETTINGS = re.compile(
+    r"(ANTHROPIC|OPENAI|DEEPSEEK|OLLAMA|OTEL)_.*|(DATABASE|REDIS)_URL|HTTP_(HOST|PORT)|(SECRET|ENCRYPTION)_KEY"
+    r"|KREBS_(URL|DEFAULT_MODEL|DEBUG)"
+)
+
+
+def isolate_from_the_developers_krebs():
+    if settings.configured:
+        raise pytest.UsageError("Unset DJANGO_SETTINGS_MODULE: the tests must choose their home before settings load.")
+    REMOVED.update({name: os.environ.pop(name) for name in list(os.environ) if OWN_SETTINGS.fullmatch(name)})
+    home = tempfile.mkdtemp(prefix="krebs-test-")
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    os.environ.update(KREBS_HOME=home, KREBS_ENV_FILE=os.devnull, DJANGO_SETTINGS_MODULE="krebs_site.settings")
+    django.setup()
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    # The processes of pytest-xdist inherit this environment, and must come through here themselves.
+    del os.environ["DJANGO_SETTINGS_MODULE"]
+
+
+isolate_from_the_developers_krebs()
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def programs():
+    return CORE.install(settings.KREBS_CACHE)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def valkey(programs):
+    from krebs_site.settings.environment import home
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "krebs_site.settings"
+    server = Valkey(home, programs, tied=True)
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres(programs):
+    from krebs_site.settings.environment import home
+
+    server = Postgres(home, programs, tied=True)
+    server.start()
+    with psycopg.connect(home.database_url, autocommit=True) as connection:
+        connection.execute("ALTER SYSTEM SET fsync = off")
+        connection.execute("SELECT pg_reload_conf()")
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(postgres):
+    """pytest-django asks for this before it creates the test database."""
