@@ -1,6 +1,8 @@
 """A conversation as tagged parts, in no provider's format."""
 
+import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
@@ -9,6 +11,8 @@ from pydantic import Field, TypeAdapter
 @dataclass(frozen=True)
 class Text:
     text: str
+    # Set by models that tell commentary from the final answer, and want to be told again.
+    phase: str = ""
     type: Literal["text"] = "text"
 
 
@@ -69,3 +73,22 @@ class Turn:
     @property
     def calls(self) -> list[ToolCall]:
         return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        """The bytes of all that a model would read as text, and the number of pictures."""
+        texts, pictures = [], 0
+        for part in self.parts:
+            match part:
+                case Picture():
+                    pictures += 1
+                case ToolCall():
+                    texts += [part.id, part.name, json.dumps(part.arguments, ensure_ascii=False)]
+                case ToolReturn():
+                    texts += [part.call_id, part.text]
+                    pictures += len(part.pictures)
+                case Thinking() if part.opaque:
+                    texts.append(json.dumps(part.opaque))
+                case _:
+                    texts.append(part.text)
+        return len("".join(texts).encode(errors="replace")), pictures

@@ -96,6 +96,7 @@ class ProviderError(Exception):
 
 
 # Called with each piece of a reply. Whatever it raises closes the stream and passes through.
+# While a tool call is being written the pieces are empty: the model is alive, and the caller can still stop it.
 OnDelta = Callable[[Literal["text", "thinking"], str], None]
 
 
@@ -107,3 +108,7 @@ class Provider(Protocol):
     def embed(self, model: str, texts: Sequence[str]) -> Embeddings: ...
 
     def list_models(self) -> list[str]: ...
+
+    def context_window(self, model: str) -> int:
+        """In tokens. Better than the catalogue's where the server itself decides, as Ollama does."""
+        ...
