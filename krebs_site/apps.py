@@ -6,4 +6,4 @@ class SiteConfig(AppConfig):
     verbose_name = "Krebs"
 
     def ready(self) -> None:
-        from krebs_site import celery  # noqa: F401
+        from krebs_site import celery, checks  # noqa: F401

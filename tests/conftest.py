@@ -18,6 +18,8 @@ from krebs_site.launcher.programs import CORE
 from krebs_site.launcher.valkey import Valkey
 from tests.support.environment import REMOVED
 
+pytest_plugins = ["tests.support.model_fixtures"]
+
 OWN_SETTINGS = re.compile(
     r"(ANTHROPIC|OPENAI|DEEPSEEK|OLLAMA|OTEL)_.*|(DATABASE|REDIS)_URL|HTTP_(HOST|PORT)|(SECRET|ENCRYPTION)_KEY"
     r"|KREBS_(URL|DEFAULT_MODEL|DEBUG)"
@@ -30,6 +32,7 @@ def isolate_from_the_developers_krebs():
     REMOVED.update({name: os.environ.pop(name) for name in list(os.environ) if OWN_SETTINGS.fullmatch(name)})
     home = tempfile.mkdtemp(prefix="krebs-test-")
     atexit.register(shutil.rmtree, home, ignore_errors=True)
+    os.environ["KREBS_EMBEDDER"] = "none"  # Tests of embedding switch it on.
     os.environ.update(KREBS_HOME=home, KREBS_ENV_FILE=os.devnull, DJANGO_SETTINGS_MODULE="krebs_site.settings")
     django.setup()
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

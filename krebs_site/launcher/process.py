@@ -24,13 +24,13 @@ class Process:
         self.log = home.logs / f"{name}.log"
         self._record = home.run / f"{name}.pid"
         self._stop_signal = stop_signal
-        self._child: subprocess.Popen[bytes] | None = None
+        self.child: subprocess.Popen[bytes] | None = None
 
     def start(
         self, command: Sequence[str | Path], *, if_orphaned: signal.Signals | None = None, **options: Any
     ) -> None:
         """`if_orphaned` is the signal that the process gets should the calling thread die."""
-        self._child = subprocess.Popen(
+        self.child = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
             # Ctrl-C reaches only the launcher, which stops the parts in order.
@@ -38,7 +38,7 @@ class Process:
             preexec_fn=(lambda: prctl(PR_SET_PDEATHSIG, int(if_orphaned))) if if_orphaned else None,
             **options,
         )
-        self._record.write_text(f"{self._child.pid}\n{_birth(self._child.pid)}\n")
+        self._record.write_text(f"{self.child.pid}\n{_birth(self.child.pid)}\n")
 
     def start_logged(self, command: Sequence[str | Path], **options: Any) -> None:
         if self.log.exists():
@@ -49,8 +49,8 @@ class Process:
     @property
     def pid(self) -> int | None:
         """None unless the recorded process lives; a stranger that inherited its number does not count."""
-        if self._child:
-            self._child.poll()
+        if self.child:
+            self.child.poll()
         with suppress(OSError, ValueError, psutil.Error):
             number, birth = self._record.read_text().split()
             pid = int(number)
@@ -67,8 +67,8 @@ class Process:
             if time.monotonic() >= deadline:
                 self._send(signal.SIGKILL)
             time.sleep(0.02)
-        if self._child:
-            self._child.wait()
+        if self.child:
+            self.child.wait()
         self._record.unlink(missing_ok=True)
 
     def stop(self, seconds: float = 20) -> None:

@@ -4,11 +4,10 @@ import asyncio
 import hashlib
 import os
 import shutil
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from krebs_site.launcher import LaunchError
+from krebs_site.launcher import LaunchError, say
 from krebs_site.launcher.locks import locked
 
 
@@ -48,7 +47,7 @@ class Bundle:
         with locked(cache / f"{self.name}.lock"):
             if self.is_installed(cache):
                 return
-            _say(f"Installing {self.title} into {cache}. This happens once.")
+            say(f"Installing {self.title} into {cache}. This happens once.")
             shutil.rmtree(self.prefix(cache), ignore_errors=True)
             try:
                 asyncio.run(self._download(cache))
@@ -69,12 +68,8 @@ class Bundle:
             virtual_packages=rattler.VirtualPackage.detect(),
         )
         megabytes = sum(record.size or 0 for record in records) / 1e6
-        _say(f"Downloading {len(records)} packages ({megabytes:.0f} MB)...")
+        say(f"Downloading {len(records)} packages ({megabytes:.0f} MB)...")
         await rattler.install(records, self.prefix(cache), cache_dir=cache / "packages", show_progress=True)
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
 
 
 CORE = Bundle(
@@ -82,3 +77,4 @@ CORE = Bundle(
     "PostgreSQL, Valkey, bubblewrap and ripgrep",
     ("postgresql 18.*", "pgvector >=0.8", "valkey-server", "bubblewrap >=0.11", "ripgrep"),
 )
+OLLAMA = Bundle("ollama", "Ollama", ("ollama * cpu*",))

@@ -7,4 +7,5 @@ from krebs_site.settings.files import *
 from krebs_site.settings.memory import *
 from krebs_site.settings.runtime import *
 from krebs_site.settings.sandbox import *
+from krebs_site.settings.skills import *
 from krebs_site.settings.web import *

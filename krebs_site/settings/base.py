@@ -60,14 +60,18 @@ except (psycopg.ProgrammingError, KeyError):
     ) from None
 DATABASES = {
     "default": {
-        "ENGINE": "django.db.backends.postgresql",
+        "ENGINE": "krebs_site.database",
         "NAME": _database_name,
         **{part.upper(): _database.pop(part, "") for part in ("user", "password", "host", "port")},
-        "CONN_HEALTH_CHECKS": True,
         "OPTIONS": {
             "connect_timeout": 5,
             **_database,
-            "pool": {"min_size": 1, "max_size": env.bounded("KREBS_DATABASE_CONNECTIONS", 20, 2, 1000), "max_idle": 60},
+            "pool": {
+                "min_size": 1,
+                "max_size": env.bounded("KREBS_DATABASE_CONNECTIONS", 20, 2, 1000),
+                "max_idle": 60,
+                "reconnect_timeout": 5,
+            },
         },
     }
 }

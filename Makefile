@@ -1,0 +1,51 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+BIN := .venv/bin
+# Compiling while installing keeps it out of the first start.
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
+
+.PHONY: run install test lint test-package test-live bench chaos constraints
+
+run: install
+	exec $(BIN)/krebs up
+
+install: .venv/.installed
+
+test: .venv/.installed-dev
+	$(BIN)/pytest -n 2
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python manage.py makemigrations --check --dry-run
+
+test-package: .venv/.installed-dev
+	$(BIN)/pytest -m package
+
+test-live: .venv/.installed-dev
+	$(BIN)/pytest -m live
+
+bench: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.peers
+
+chaos: .venv/.installed-dev
+	KREBS_CHAOS_RUNS=200 $(BIN)/pytest --timeout 0 tests/journeys/test_chaos.py
+
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --extra dev --no-header --no-annotate --output-file constraints.txt pyproject.toml
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Krebs needs Python 3.11 or later: make PYTHON=/path/to/it")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing Python packages..."
+	@$(INSTALL) --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing Python packages..."
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.installed

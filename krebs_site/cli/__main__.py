@@ -1,0 +1,3 @@
+from krebs_site.cli import main
+
+main(prog_name="krebs")

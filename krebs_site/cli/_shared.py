@@ -1,0 +1,33 @@
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+
+def setting_option(flag: str, setting: str, **options: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """An option that stands for a setting, here and in every process started from here."""
+
+    def export(context: click.Context, parameter: click.Parameter, value: object) -> None:
+        if value is not None:
+            os.environ[setting] = str(value)
+
+    return click.option(flag, callback=export, expose_value=False, **options)
+
+
+host_option = setting_option("--host", "HTTP_HOST", help="The address to listen on.  [default: 127.0.0.1]")
+port_option = setting_option(
+    "--port", "HTTP_PORT", type=click.IntRange(1, 65535), metavar="N", help="The port to listen on.  [default: 3000]"
+)
+
+
+def active_user(name: str) -> "User":
+    from django.contrib.auth.models import User
+
+    user = User.objects.filter(username=name, is_active=True).first()
+    if user is None:
+        raise click.ClickException(f"No active user is named {name}. Add one under /admin/, or name another.")
+    return user

@@ -1,0 +1,68 @@
+"""The database and the broker, as every command reaches them."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+import redis
+from django.conf import settings
+
+from krebs_site.launcher import LaunchError
+from krebs_site.launcher.locks import locked
+from krebs_site.launcher.postgres import Postgres
+from krebs_site.launcher.programs import CORE
+from krebs_site.launcher.server import Server
+from krebs_site.launcher.valkey import Valkey
+from krebs_site.settings.environment import home
+
+
+@contextmanager
+def embedded_servers(*, tied: bool = False) -> Iterator[list[Server]]:
+    """Find or start the servers that no URL replaces. The last command to use them stops them."""
+    servers: list[Server] = []
+    if settings.EMBEDDED_DATABASE:
+        servers.append(Postgres(home, CORE.install(settings.KREBS_CACHE), tied=tied))
+    if settings.EMBEDDED_BROKER:
+        servers.append(Valkey(home, CORE.install(settings.KREBS_CACHE), tied=tied))
+    with locked(home.run / "servers.lock", fcntl.LOCK_SH) as users:
+        try:
+            for server in servers:
+                server.start()
+            yield servers
+        finally:
+            fcntl.flock(users, fcntl.LOCK_UN)
+            try:
+                fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                pass
+            else:
+                for server in servers:
+                    server.stop()
+
+
+def database_problem() -> str:
+    try:
+        psycopg.connect(settings.DATABASE_URL, connect_timeout=5).close()
+    except psycopg.Error as error:
+        return str(error).splitlines()[0]
+    return ""
+
+
+def broker_problem() -> str:
+    try:
+        with redis.Redis.from_url(settings.REDIS_URL, socket_timeout=5, socket_connect_timeout=5) as client:
+            client.ping()
+    except (redis.RedisError, ValueError) as error:
+        return str(error).rstrip(".")
+    return ""
+
+
+def require_database() -> None:
+    if problem := database_problem():
+        raise LaunchError(f"Cannot reach PostgreSQL ({problem}). Correct DATABASE_URL, or unset it to use Krebs's own.")
+
+
+def require_broker() -> None:
+    if problem := broker_problem():
+        raise LaunchError(f"Cannot reach Valkey ({problem}). Correct REDIS_URL, or unset it to use Krebs's own.")

@@ -1,0 +1,57 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import django
+import psycopg
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from krebs_site.launcher import LaunchError
+from krebs_site.launcher.servers import embedded_servers, require_broker, require_database
+
+MIGRATION_LOCK = int.from_bytes(b"krebs")
+
+
+@contextmanager
+def open_site() -> Iterator[None]:
+    """Django, set up on running servers and a database that is up to date."""
+    with embedded_servers():
+        require_database()
+        require_broker()
+        django.setup()
+        try:
+            _prepare_database()
+            yield
+        finally:
+            connection.close()
+            connection.close_pool()  # type: ignore[attr-defined]
+
+
+def has_unapplied_migrations() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def _prepare_database() -> None:
+    from agents.actions.setup import prepare_site
+
+    # Parts on several machines may start at the same moment.
+    with psycopg.connect(settings.DATABASE_URL, autocommit=True) as turn:
+        turn.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+        if has_unapplied_migrations():
+            _require_pgvector(turn)
+            call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+        prepare_site()
+    connection.close()
+
+
+def _require_pgvector(database: psycopg.Connection) -> None:
+    try:
+        database.execute("CREATE EXTENSION IF NOT EXISTS vector")
+    except psycopg.Error as error:
+        raise LaunchError(
+            f"The database has no pgvector ({str(error).splitlines()[0]}). "
+            "Install it on that server and run CREATE EXTENSION vector as a superuser."
+        ) from error

@@ -1,0 +1,79 @@
+"""All of Krebs under one process, which itself loads no app and so stays small."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import ExitStack, suppress
+from types import FrameType
+
+from django.conf import settings
+
+from krebs_site.launcher import LaunchError, say
+from krebs_site.launcher.claims import claim_home, listen
+from krebs_site.launcher.ollama import Ollama
+from krebs_site.launcher.probe import is_ok
+from krebs_site.launcher.programs import CORE
+from krebs_site.launcher.servers import embedded_servers
+from krebs_site.launcher.supervisor import KREBS, Part, stop_together, supervise
+from krebs_site.settings.environment import home
+
+READY_SECONDS = 180
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def run_everything(local_model: str | None) -> None:
+    for number in STOP_SIGNALS:
+        signal.signal(number, _begin_stopping)
+    parts = [Part(home, name) for name in ("web", "worker", "scheduler")]
+    with suppress(KeyboardInterrupt), claim_home(home), ExitStack() as stack:
+        stop_together(parts)  # Any that outlived the last launcher.
+        listen(settings.HTTP_HOST, settings.HTTP_PORT).close()
+        CORE.install(settings.KREBS_CACHE)
+        servers = list(stack.enter_context(embedded_servers(tied=True)))
+        if local_model:
+            servers.append(_serve_model(local_model, stack))
+        link = _migrate_and_issue_link()
+        stack.callback(stop_together, parts)
+        for part in parts:
+            part.start()
+        _wait_until_ready(parts)
+        print(f"Krebs is ready. Sign in as admin with this link, which works once:\n\n    {link}\n", flush=True)
+        supervise([*servers, *parts])
+
+
+def _begin_stopping(number: int, frame: FrameType | None) -> None:
+    # Ctrl-C under make arrives twice, and the second must not cut the orderly stop short.
+    for each in STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    with suppress(OSError):
+        say("Stopping.")
+    raise KeyboardInterrupt
+
+
+def _serve_model(name: str, stack: ExitStack) -> Ollama:
+    ollama = Ollama(home, settings.KREBS_CACHE)
+    ollama.stop()  # One that outlived the last launcher would be on another port.
+    stack.callback(ollama.stop)
+    ollama.start()
+    ollama.fetch(name)
+    os.environ.update(ollama.settings_for(name))
+    return ollama
+
+
+def _migrate_and_issue_link() -> str:
+    done = subprocess.run([*KREBS, "link"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise SystemExit(done.returncode)  # It has said why.
+    return done.stdout.strip()
+
+
+def _wait_until_ready(parts: list[Part]) -> None:
+    deadline = time.monotonic() + READY_SECONDS
+    while not is_ok(f"{settings.KREBS_LOCAL_URL}/healthz"):
+        for part in parts:
+            if not part.process.pid:
+                raise LaunchError(f"The {part.process.name} process could not start. Its own message is above.")
+        if time.monotonic() > deadline:
+            raise LaunchError(f"Krebs was not ready after {READY_SECONDS} s. Run `krebs doctor` to see why.")
+        time.sleep(0.2)
