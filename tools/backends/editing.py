@@ -1,0 +1,64 @@
+"""Replacing text in bytes, so that whatever lies outside the span stays as it was."""
+
+import re
+
+from tools.backends.protocol import MEGABYTE
+from tools.backends.reading import is_binary
+from tools.results import ToolError
+
+MAX_EDIT_BYTES = 64 * MEGABYTE
+LINE_END = re.compile(rb"\r?\n")
+
+
+def encoded(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise ToolError("The text holds half of a surrogate pair, which no file can store. Remove it.") from None
+
+
+def replace(content: bytes, old_string: str, new_string: str, replace_all: bool) -> tuple[bytes, int]:
+    """The new content and the number of replacements. LF and CRLF match each other."""
+    if not old_string:
+        raise ToolError("old_string is empty. Give the text to replace, or use file.write for a whole file.")
+    if old_string == new_string:
+        raise ToolError("old_string and new_string are the same, so there is nothing to change.")
+    if is_binary(content):
+        raise ToolError("The file is binary or UTF-16, so it cannot be edited as text. Change it with a script.")
+    if not (old_string + new_string).isascii() and not is_utf8(content):
+        raise ToolError(
+            "The file is not UTF-8, so only ASCII text can be found or put in it. "
+            "Keep old_string and new_string to ASCII, or change the file with a script."
+        )
+
+    old = re.compile(rb"\r?\n".join(map(re.escape, LINE_END.split(encoded(old_string)))))
+    new_lines = LINE_END.split(encoded(new_string))
+    found = sum(1 for _ in old.finditer(content))
+    if not found:
+        raise ToolError("old_string is not in the file. Read the file and copy the text exactly, indentation included.")
+    if found > 1 and not replace_all:
+        raise ToolError(f"old_string is in the file {found} times. Add the lines around it, or set replace_all.")
+    if len(content) + found * (len(new_string) - len(old_string)) > MAX_EDIT_BYTES:
+        raise ToolError(f"The file would grow past {MAX_EDIT_BYTES // MEGABYTE} MB. Change it with a script.")
+
+    line_end = LINE_END.search(content)
+
+    def replacement(span: re.Match[bytes]) -> bytes:
+        # Line ends are kept one for one; further lines end as the span's last line does.
+        nonlocal line_end
+        if line_end and line_end.end() <= span.end():
+            line_end = LINE_END.search(content, span.end())
+        last = line_end[0] if line_end else ending_of_file
+        ends = iter(LINE_END.findall(span[0]))
+        return b"".join(line + next(ends, last) for line in new_lines[:-1]) + new_lines[-1]
+
+    ending_of_file = line_end[0] if line_end else b"\n"
+    return old.sub(replacement, content), found
+
+
+def is_utf8(content: bytes) -> bool:
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

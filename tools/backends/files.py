@@ -1,0 +1,225 @@
+"""An agent's files as its tools see them: the routes, within the policy and the disk limit.
+
+The policy has judged the paths that a call names. It is asked again here, for every entry that is touched.
+"""
+
+import errno
+import io
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, TypeVar, cast
+
+from tools.backends import editing
+from tools.backends.composite import CompositeBackend
+from tools.backends.paths import join, relative, split, within
+from tools.backends.protocol import MEGABYTE, Download, EditResult, FileInfo, GrepMatch, ReadResult, WriteResult
+from tools.backends.reading import MAX_LINES
+from tools.backends.routes import bind_routes
+from tools.context import ToolContext
+from tools.policy.paths import can_read, can_write, normal
+from tools.results import ToolError
+
+Item = TypeVar("Item")
+MAX_PATH_LENGTH = 4096
+DRIVE = re.compile(r"[A-Za-z]:[\\/]")
+EXPLANATIONS = {
+    errno.ENOENT: "it does not exist. Look for it with file.list or file.search",
+    errno.EISDIR: "it is a folder. Name a file, or list it with file.list",
+    errno.ENOTDIR: "it, or a name on the way to it, is not a folder",
+    errno.ELOOP: "it is a symbolic link that loops, or that was put there a moment ago",
+    errno.ENXIO: "it is a pipe, a socket or a device, not a regular file",
+    errno.EROFS: "it is read-only. Write somewhere else",
+}
+
+
+def bind_files(context: ToolContext) -> "Files":
+    return Files(context)
+
+
+@contextmanager
+def explained(verb: str, path: str) -> Iterator[None]:
+    """Turns a backend's failure into one that a model can act on."""
+    try:
+        yield
+    except OSError as error:
+        code = errno.ENOENT if isinstance(error, FileNotFoundError) else error.errno or 0
+        raise ToolError(f"Cannot {verb} {path}: {EXPLANATIONS.get(code) or error.strerror or error}.") from error
+
+
+class Files:
+    def __init__(self, context: ToolContext) -> None:
+        self.context = context
+        self.tree = CompositeBackend(bind_routes(context))
+        self.judged: dict[str, str] = {}
+        self.written = 0
+
+    def resolve(self, path: str) -> str:
+        """The path for the policy to judge: relative and free of links, or absolute when it leaves the workspace.
+
+        The answer is kept, so that the tool works on the very path that was judged.
+        """
+        self.judged[path] = self.follow(path)
+        return self.judged[path]
+
+    def follow(self, path: str) -> str:
+        if len(path) > MAX_PATH_LENGTH or not is_nameable(path):
+            return normal(path)
+        if DRIVE.match(path):
+            return f"/{path}"
+        if path.partition("/")[0] == "~":
+            return os.path.expanduser(path)  # noqa: PTH111
+        if path.startswith("/") or ".." in path.split("/"):
+            root = os.path.realpath(self.context.workspace)
+            real = os.path.realpath(join(root, path))
+            if not within(real, root):
+                return real
+            path = relative(real, root)
+        return self.tree.resolve(normal(path))
+
+    def locate(self, path: str, follow: bool = True) -> str:
+        """Without `follow`, a link that ends the path stands for itself."""
+        if len(path) > MAX_PATH_LENGTH or not is_nameable(path):
+            raise ToolError("The path is too long, or holds a character that no file name can.")
+        folder, name = split(path.rstrip("/"))
+        if follow or name in ("", ".", "..", "~") or path.rfind("/") == 0:
+            found = self.judged.get(path) or self.follow(path)
+        else:
+            found = join(self.follow(folder), name)
+        if found.startswith("/"):
+            raise ToolError(f"{path} leads to {found}, outside the workspace. Use a path inside it.")
+        return found
+
+    def readable(self, path: str, follow: bool = True) -> str:
+        found = self.locate(path, follow)
+        if not self.shows(found, folder=True):
+            raise ToolError(f"The policy does not let this agent read {found}.")
+        return found
+
+    def writable(self, path: str, follow: bool = True) -> str:
+        found = self.locate(path, follow)
+        if not self.may_change(found):
+            raise ToolError(f"{found} is protected, so this agent cannot change it. Write somewhere else.")
+        return found
+
+    def shows(self, found: str, folder: bool = False) -> bool:
+        return can_read(self.context.policy, found, folder=folder, approved=self.context.approved)
+
+    def may_change(self, found: str) -> bool:
+        allowed = can_write(self.context.policy, found, approved=self.context.approved)
+        return allowed and not self.tree.route(found).read_only
+
+    def file_to_read(self, path: str) -> str:
+        found = self.locate(path)
+        if not self.shows(found):
+            raise ToolError(f"The policy does not let this agent read {found}.")
+        return found
+
+    def info(self, path: str, follow: bool = True) -> FileInfo | None:
+        with explained("look at", path):
+            return self.tree.info(self.readable(path, follow))
+
+    def existing(self, path: str, follow: bool = True) -> FileInfo:
+        if found := self.info(path, follow):
+            return found
+        raise ToolError(f"{path} does not exist. Look for it with file.list or file.search.")
+
+    def ls_info(self, path: str = ".") -> list[FileInfo]:
+        with explained("list", path):
+            return list(self.visible(self.tree.ls_info(self.readable(path))))
+
+    def walk(self, path: str = ".") -> Iterator[FileInfo]:
+        with explained("list what is under", path):
+            yield from self.visible(self.tree.walk(self.readable(path), strict=True))
+
+    def glob_info(self, pattern: str, path: str = ".") -> Iterator[FileInfo]:
+        with explained("search", path):
+            yield from self.visible(self.tree.glob_info(pattern, self.readable(path)))
+
+    def grep_raw(self, pattern: str, path: str = ".", glob: str = "") -> Iterator[GrepMatch]:
+        with explained("search", path):
+            for match in self.in_time(self.tree.grep_raw(pattern, self.readable(path), glob)):
+                if self.shows(match.path):
+                    yield match
+
+    def visible(self, entries: Iterable[FileInfo]) -> Iterator[FileInfo]:
+        return (entry for entry in self.in_time(entries) if self.shows(entry.path, entry.kind == "directory"))
+
+    def in_time(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Ends a long job when the call is interrupted or out of time."""
+        deadline = time.monotonic() + self.context.timeout
+        for item in items:
+            if self.context.interrupted.is_set() or time.monotonic() > deadline:
+                raise ToolError("The call was stopped before it finished. Try a smaller folder.")
+            yield item
+
+    def open(self, path: str) -> BinaryIO:
+        with explained("read", path):
+            return self.tree.open(self.file_to_read(path))
+
+    def read(self, path: str, offset: int = 1, limit: int = MAX_LINES) -> ReadResult:
+        with explained("read", path):
+            return self.tree.read(self.file_to_read(path), offset, limit)
+
+    def content(self, path: str) -> bytes:
+        with explained("read", path):
+            return self.tree.content(self.file_to_read(path))
+
+    def download_files(self, paths: Iterable[str]) -> list[Download]:
+        return [Download(path, self.content(path)) for path in paths]
+
+    def save(self, path: str, stream: BinaryIO, mode: int | None = None) -> WriteResult:
+        with explained("write", path):
+            return self.tree.save(self.writable(path), cast(BinaryIO, Metered(stream, self)), mode)
+
+    def write(self, path: str, content: str) -> WriteResult:
+        found = self.writable(path)
+        self.spend(len(editing.encoded(content)))
+        with explained("write", path):
+            return self.tree.write(found, content)
+
+    def edit(self, path: str, old_string: str, new_string: str, replace_all: bool = False) -> EditResult:
+        found = self.writable(path)
+        self.require_room(len(editing.replace(self.content(path), old_string, new_string, replace_all)[0]))
+        with explained("edit", path):
+            return self.tree.edit(found, old_string, new_string, replace_all)
+
+    def upload_files(self, files: Iterable[tuple[str, bytes]]) -> list[WriteResult]:
+        return [self.save(path, io.BytesIO(content)) for path, content in files]
+
+    def make_directory(self, path: str) -> None:
+        with explained("create", path):
+            self.tree.make_directory(self.writable(path))
+
+    def require_room(self, size: int) -> None:
+        limit = self.context.sandbox.disk_mb
+        if self.written + size > limit * MEGABYTE:
+            raise ToolError(f"This would write more than the disk limit of {limit} MB. Write less.")
+
+    def spend(self, size: int) -> None:
+        self.require_room(size)
+        self.written += size
+
+
+class Metered:
+    """Counts what is read from a stream against the call's disk limit."""
+
+    def __init__(self, stream: BinaryIO, files: Files) -> None:
+        self.stream = stream
+        self.files = files
+
+    def read(self, size: int = -1) -> bytes:
+        if self.files.context.interrupted.is_set():
+            raise ToolError("The call was stopped before it finished.")
+        block = self.stream.read(size)
+        self.files.spend(len(block))
+        return block
+
+
+def is_nameable(path: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(path)
+    except UnicodeEncodeError:
+        return False

@@ -1,0 +1,68 @@
+"""Arithmetic on resolved paths, and glob patterns."""
+
+import fnmatch
+import re
+from collections.abc import Callable
+
+import bracex
+
+from tools.results import ToolError
+
+MAX_ALTERNATIVES = 100
+MAX_GLOB_LENGTH = 1000
+
+
+def join(folder: str, path: str) -> str:
+    if folder == "." or path.startswith("/"):
+        return path
+    return folder if path == "." else f"{folder}/{path}"
+
+
+def split(path: str) -> tuple[str, str]:
+    folder, _, name = path.rpartition("/")
+    return folder or ".", name
+
+
+def parents(path: str) -> list[str]:
+    """The folders above a path, outermost first, without the root."""
+    return [path[: slash.start()] for slash in re.finditer("/", path)]
+
+
+def within(path: str, folder: str) -> bool:
+    return folder in (".", path) or path.startswith(f"{folder}/")
+
+
+def relative(path: str, folder: str) -> str:
+    return path if folder == "." else path[len(folder) + 1 :] or "."
+
+
+def glob_matcher(pattern: str) -> Callable[[str], bool]:
+    """A pattern with no slash matches a name at any depth.
+
+    Names are matched one by one, since a whole pattern turned into one regular expression can backtrack for hours.
+    """
+    if len(pattern) > MAX_GLOB_LENGTH:
+        raise ToolError(f"A glob pattern may have {MAX_GLOB_LENGTH} characters. Use a shorter one.")
+    try:
+        alternatives = bracex.expand(pattern or "*", limit=MAX_ALTERNATIVES)
+    except bracex.ExpansionLimitException:
+        raise ToolError(f"A glob pattern may have {MAX_ALTERNATIVES} alternatives. Use a simpler one.") from None
+    patterns = [
+        [part for part in text.split("/") if part not in ("", ".")]
+        if "/" in text.rstrip("/")
+        else ["**", text.rstrip("/")]
+        for text in alternatives
+    ]
+    return lambda path: any(matches(parts, path.split("/")) for parts in patterns)
+
+
+def matches(parts: list[str], names: list[str]) -> bool:
+    reached = {0}
+    for part in parts:
+        if part == "**":
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(names) and fnmatch.fnmatchcase(names[at], part)}
+        if not reached:
+            return False
+    return len(names) in reached

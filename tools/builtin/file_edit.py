@@ -1,0 +1,20 @@
+from tools.backends.editing import replace
+from tools.backends.previews import content_preview, counted
+from tools.context import ToolContext
+from tools.policy.rules import Risk
+from tools.results import Preview
+from tools.spec import WritePath, tool
+
+
+def preview(context: ToolContext, path: str, old_string: str, new_string: str, replace_all: bool = False) -> Preview:
+    edited, _ = replace(context.files.content(path), old_string, new_string, replace_all)
+    return content_preview(context.files, path, edited)
+
+
+@tool("file.edit", category="file_write", toolset="files", risk=Risk.MEDIUM, writes=True, preview=preview)
+def edit_file(
+    context: ToolContext, path: WritePath, old_string: str, new_string: str, replace_all: bool = False
+) -> str:
+    """Replace exact text in a file. `old_string` must occur once, unless `replace_all` is set."""
+    edited = context.files.edit(path, old_string, new_string, replace_all)
+    return f"Edited {edited.path} ({counted(edited.replacements, 'replacement')})."

@@ -1,0 +1,25 @@
+from tools.backends.editing import encoded
+from tools.backends.previews import content_preview, size_text
+from tools.context import ToolContext
+from tools.policy.rules import Risk
+from tools.results import Preview
+from tools.spec import WritePath, tool
+
+
+def preview(context: ToolContext, path: str, content: str) -> Preview:
+    return content_preview(context.files, path, encoded(content))
+
+
+@tool(
+    "file.write",
+    category="file_write",
+    toolset="files",
+    risk=Risk.MEDIUM,
+    writes=True,
+    repeatable=True,
+    preview=preview,
+)
+def write_file(context: ToolContext, path: WritePath, content: str) -> str:
+    """Create a file, with the folders above it, or replace all of its content."""
+    written = context.files.write(path, content)
+    return f"Wrote {written.path} ({size_text(written.size)})."
