@@ -97,7 +97,7 @@ def _tools(tools: str) -> list[bytes]:
 
 
 def _anthropic_messages(role: str, parts: list[Part]) -> list[Json]:
-    return [{"role": role, "content": [block for part in parts if (block := _block(part))]}]
+    return [{"role": role, "content": [_block(part) for part in parts]}]
 
 
 def _block(part: Part) -> Json:

@@ -32,6 +32,7 @@ LIMITS = {
     "openai/gpt-4*": Limits(8_192, 2_048, pictures=False),
     "openai/*chat-latest": Limits(128_000, 16_384),
     "openai/o[13]-mini*": Limits(128_000, 65_536, pictures=False, reasons=True),
+    "openai/o1-preview*": Limits(128_000, 32_768, pictures=False, reasons=True),
     "openai/o[134]*": Limits(200_000, 100_000, reasons=True),
     "openai/gpt-5.4-[mn]*": Limits(400_000, 128_000, reasons=True),
     "openai/gpt-5.[4-9]*": Limits(1_000_000, 128_000, reasons=True),

@@ -67,10 +67,10 @@ def _sendable(turn: Turn, provider: str, pictures: bool) -> list[Part]:
                 results.append(replace(part, text=text, pictures=tuple(filter(shown, part.pictures))))
             case ToolCall():
                 # A name that a model made up would be refused in every later request.
-                parts.append(replace(part, name=re.sub(r"[^a-zA-Z0-9_-]", "_", part.name)[:64] or "unnamed"))
+                parts.append(replace(part, name=_wire_name(part.name)))
             case Picture():
                 parts.append(part if shown(part) else Text(PICTURE_NOTE))
-            case Thinking() if part.provider == provider:
+            case Thinking() if part.provider == provider and part.opaque and turn.role == "assistant":
                 parts.append(part)
             case Text() if part.text.strip():
                 parts.append(part)
@@ -87,6 +87,15 @@ def data_url(picture: Picture) -> str:
 def result_text(result: ToolReturn) -> str:
     """For the formats that have no flag for a failure."""
     return f"Error: {result.text}" if result.failed else result.text
+
+
+def schema_format(schema: Json) -> Json:
+    """Not strict, which would refuse any schema with an optional field. Callers validate the reply in any case."""
+    return {"name": _wire_name(schema.get("title", "")), "schema": schema, "strict": False}
+
+
+def _wire_name(name: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", name)[:64] or "unnamed"
 
 
 def parse_call(call_id: str, name: str, arguments: str) -> ToolCall:

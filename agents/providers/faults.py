@@ -64,8 +64,9 @@ def reported_error(endpoint: Endpoint, status: int, body: Any, headers: Mapping[
         error = {"message": error}
     said = str(error.get("message") or error.get("detail") or f"status {status}")
     fault = _classify(status, error, said)
-    if endpoint.api_key:
-        said = said.replace(endpoint.api_key, "[key]")
+    # Local servers are often given a letter or two as their key, and masking those would garble the message.
+    if len(key := endpoint.api_key.strip()) > 4:
+        said = said.replace(key, "[key]")
     message = f"{endpoint.name} {ADVICE[fault]} It said: {said[:MAX_DETAIL_LENGTH]}"
     return ProviderError(fault, message, retry_after=retry_after(headers), began=status == 200)
 

@@ -26,12 +26,12 @@ NO_KEY = "none"
 
 class Transport:
     def __init__(self, endpoint: Endpoint, sdk: ModuleType, client_class: type, base_url: str, **options: Any) -> None:
-        if not (endpoint.api_key.isascii() and endpoint.api_key.isprintable()):
+        api_key = endpoint.api_key.strip() or NO_KEY
+        if not (api_key.isascii() and api_key.isprintable()):
             raise ProviderError(Fault.AUTHENTICATION, f"The API key of {endpoint.name} has stray characters in it.")
         self.endpoint = endpoint
         self.sdk = sdk
         self.url = _checked_url(endpoint, base_url)
-        api_key = endpoint.api_key.strip() or NO_KEY
         self.client = client_class(api_key=api_key, base_url=base_url, max_retries=0, **options)
         # The SDKs fill these from the environment whatever the endpoint, and have no switch against it.
         self.client._custom_headers = {}

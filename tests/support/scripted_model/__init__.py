@@ -23,7 +23,7 @@ smallest value that fits. The key "wrong-key" and the model "no-such-model" are 
     POST   /v1/responses          OpenAI, streaming
     POST   /v1/embeddings         texts that share words get near vectors
     GET    /v1/models
-    POST   /api/show, GET /api/ps what Ollama says of a model
+    /api/show, generate and ps    what Ollama says of a model
     GET    /requests              when each request arrived and its reply ended (time.monotonic)
     DELETE /requests              the same, and clears the log
 """

@@ -86,9 +86,9 @@ class Handler(BaseHTTPRequestHandler):
                 self.respond(404, wire.error(404, f"model: {WRONG_MODEL}"))
             elif path == "/v1/embeddings":
                 self.respond(200, embeddings(body))
-            elif path == "/api/show":
+            elif path in ("/api/show", "/api/generate"):
                 self.record = None
-                self.respond(200, self.server.ollama_show)
+                self.respond(200, self.server.ollama_show if path == "/api/show" else {"done_reason": "load"})
             elif path in FORMATS:
                 self.converse(wire, body, raw)
             else:

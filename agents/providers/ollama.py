@@ -1,0 +1,76 @@
+"""Ollama: Chat Completions, guarded by what its own API says of each model."""
+
+import re
+import time
+from dataclasses import dataclass, replace
+
+from agents.providers import catalogue
+from agents.providers.base import Endpoint, Fault, OnDelta, ProviderError, Reply, Request
+from agents.providers.chat_completions import ChatProvider
+from agents.providers.encoding import Json, to_bytes
+
+DEFAULT_PORT = 11434
+FACTS_LAST_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    context_window: int
+    capabilities: list[str]
+    learned_at: float
+
+
+class OllamaProvider(ChatProvider):
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.root = server_url(endpoint.base_url)
+        self.known: dict[str, ModelFacts] = {}
+        super().__init__(replace(endpoint, base_url=f"{self.root}/v1"))
+
+    def complete(self, request: Request, on_delta: OnDelta) -> Reply:
+        # Ollama would drop the start of the conversation without a word.
+        needed, window = catalogue.estimate_tokens(request).likely, self.context_window(request.model)
+        if needed > window:
+            raise ProviderError(
+                Fault.CONTEXT_FULL,
+                f"The request is about {needed:,} tokens, and Ollama gives {request.model} {window:,}. "
+                "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, or give the agent fewer tools.",
+            )
+        return super().complete(request, on_delta)
+
+    def context_window(self, model: str) -> int:
+        return self._facts(model).context_window
+
+    def takes_pictures(self, model: str) -> bool:
+        return "vision" in self._facts(model).capabilities and super().takes_pictures(model)
+
+    def options(self, request: Request) -> Json:
+        if "thinking" not in self._facts(request.model).capabilities:
+            return super().options(replace(request, thinking="off"))
+        return {"reasoning_effort": "none", **super().options(request)}
+
+    def _facts(self, model: str) -> ModelFacts:
+        facts = self.known.get(model)
+        if facts is None or time.monotonic() - facts.learned_at > FACTS_LAST_SECONDS:
+            shown = self.transport.post(f"{self.root}/api/show", to_bytes({"model": model}))
+            own = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters", ""), re.MULTILINE)
+            window = int(own[1]) if own else self._window_when_loaded(model)
+            facts = self.known[model] = ModelFacts(window, shown.get("capabilities", []), time.monotonic())
+        return facts
+
+    def _window_when_loaded(self, model: str) -> int:
+        """The server's own setting shows only on a model in memory. A request without a prompt puts it there."""
+        self.transport.post(f"{self.root}/api/generate", to_bytes({"model": model, "stream": False}), timeout=300)
+        for loaded in self.transport.get(f"{self.root}/api/ps").get("models") or ():
+            if loaded["name"].lower() in (model.lower(), f"{model}:latest".lower()) and loaded.get("context_length"):
+                return loaded["context_length"]
+        return catalogue.context_window("ollama", model)
+
+
+def server_url(host: str) -> str:
+    """Reads OLLAMA_HOST as Ollama does: without a scheme, the host and the port are each optional."""
+    host = host.strip().rstrip("/").removesuffix("/v1")
+    if "://" in host:
+        return host
+    if not re.search(r":\d+$", host):
+        host += f":{DEFAULT_PORT}"
+    return "http://" + re.sub(r"^(0\.0\.0\.0)?:", "127.0.0.1:", host)
