@@ -1,8 +1,5 @@
 """Text that is encrypted in the database, with `settings.ENCRYPTION_KEY`."""
 
-import base64
-import hashlib
-from functools import lru_cache
 from typing import Any
 
 from cryptography.fernet import Fernet, InvalidToken
@@ -10,26 +7,23 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import models
 
-
-@lru_cache(maxsize=2)
-def _cipher(key: str | bytes) -> Fernet:
-    if not key:
-        raise ImproperlyConfigured("ENCRYPTION_KEY is empty, so secrets cannot be stored or read.")
-    digest = hashlib.sha256(key.encode() if isinstance(key, str) else key).digest()
-    return Fernet(base64.urlsafe_b64encode(digest))
+from tools.masking import note_secret
 
 
 def encrypt(text: str) -> str:
-    return _cipher(settings.ENCRYPTION_KEY).encrypt(text.encode()).decode()
+    note_secret(text)
+    return Fernet(settings.ENCRYPTION_KEY).encrypt(text.encode()).decode()
 
 
 def decrypt(token: str) -> str:
     try:
-        return _cipher(settings.ENCRYPTION_KEY).decrypt(token).decode()
+        text = Fernet(settings.ENCRYPTION_KEY).decrypt(token).decode()
     except InvalidToken:
         raise ImproperlyConfigured(
             "A stored secret was encrypted with another ENCRYPTION_KEY. Restore the key that it was saved with."
         ) from None
+    note_secret(text)
+    return text
 
 
 class EncryptedTextField(models.TextField):

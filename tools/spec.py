@@ -21,6 +21,7 @@ class Touches(Enum):
     WRITE = "writes"
     REMOVE = "removes"
     CWD = "cwd"
+    ENVIRONMENT = "environment"
     URL = "urls"
     COMMAND = "command"
 
@@ -31,6 +32,8 @@ WritePath = Annotated[str, Touches.WRITE]
 RemovePath = Annotated[str, Touches.REMOVE]
 # The folder in which a command starts.
 Cwd = Annotated[str, Touches.CWD]
+# Variables for a command. They can change what it runs, so command rules judge them too.
+Environment = Annotated[dict[str, str], Touches.ENVIRONMENT]
 Url = Annotated[str, Touches.URL]
 Command = Annotated[str, Touches.COMMAND]
 

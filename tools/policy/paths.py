@@ -85,6 +85,11 @@ class PathPatterns:
         """A pattern that spells out `folder` on the way to what it names."""
         return self._above.get(normal(folder))
 
+    def literal_under(self, folder: str) -> str | None:
+        """A pattern without wildcards that names something under `folder`."""
+        prefix = f"{normal(folder)}/"
+        return next((pattern for path, pattern in self.literals.items() if path.startswith(prefix)), None)
+
     def may_match_under(self, folder: str) -> bool:
         """Whether a search for matches has to enter `folder`."""
         names = normal(folder).split("/")
@@ -147,7 +152,5 @@ def can_remove(policy: Policy, path: str, *, approved: bool = False) -> bool:
 
     Only a walk finds what a wildcard protects, so the caller also asks `can_write` of each entry under a folder.
     """
-    protected = protecting(policy).literals
-    prefix = f"{normal(path)}/"
-    holds_protected = normal(path) == ROOT or any(literal.startswith(prefix) for literal in protected)
+    holds_protected = normal(path) == ROOT or protecting(policy).literal_under(path)
     return not holds_protected and can_write(policy, path, approved=approved)

@@ -102,6 +102,8 @@ class Call:
     removes: tuple[str, ...] = ()
     # Where `command` starts.
     cwd: str = "."
+    # Variables that are set for `command`, each as NAME=value.
+    environment: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,52 @@
+"""What an agent's tool has been granted, and the values that must never be shown."""
+
+import time
+from functools import lru_cache
+from typing import Any
+from uuid import UUID
+
+from django.db.models.signals import post_save
+from django.dispatch import receiver
+
+from tools.masking import mask
+from tools.models.connections import DatabaseConnection
+from tools.models.secrets import Grant, Secret
+from tools.policy.coverage import naming_tool
+from tools.sql.results import Database
+
+# How long another process may take to hear of a new value. What a call was granted is masked at once.
+REFRESH_SECONDS = 5
+
+
+def granted(agent_id: UUID, tool_id: str) -> tuple[dict[str, str], dict[str, Database]]:
+    secrets, connections = {}, {}
+    # Writable last, so that it wins where two grants name one database.
+    for grant in Grant.objects.filter(agent_id=agent_id).select_related("secret", "connection").order_by("writable"):
+        if not naming_tool((grant.tools,), tool_id):
+            continue
+        if grant.secret:
+            secrets[grant.secret.name] = grant.secret.value
+        elif grant.connection:
+            connections[grant.connection.name] = grant.connection.as_database(writable=grant.writable)
+    return secrets, connections
+
+
+def secret_values() -> frozenset[str]:
+    """Every stored secret and database password, granted or not."""
+    return _stored_values(int(time.monotonic() / REFRESH_SECONDS))
+
+
+def masked(text: str) -> str:
+    return mask(text, secret_values())
+
+
+@lru_cache(maxsize=1)
+def _stored_values(period: int) -> frozenset[str]:
+    passwords = DatabaseConnection.objects.exclude(password="").order_by().values_list("password", flat=True)
+    return frozenset(Secret.objects.order_by().values_list("value", flat=True).union(passwords))
+
+
+@receiver(post_save, sender=Secret)
+@receiver(post_save, sender=DatabaseConnection)
+def _forget_stored_values(**signal: Any) -> None:
+    _stored_values.cache_clear()

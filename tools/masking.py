@@ -1,0 +1,63 @@
+"""Keeps secret values out of text that is stored, logged or sent to a model."""
+
+import base64
+import json
+import logging
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+MASK = "[secret]"
+# A shorter value occurs in ordinary text, where masking it would garble the text and give the value away.
+MIN_LENGTH = 6
+
+# What this process has encrypted or decrypted, which is all that it could write to a log.
+_handled: set[str] = set()
+
+
+def note_secret(value: str) -> None:
+    _handled.add(value)
+
+
+@lru_cache(maxsize=64)
+def _spellings(values: frozenset[str]) -> re.Pattern[str]:
+    spellings = set()
+    for value in values:
+        if len(value) >= MIN_LENGTH:
+            encoded = base64.b64encode(value.encode()).decode().rstrip("=")
+            spellings |= {value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1], encoded}
+    return re.compile("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)")
+
+
+def mask(text: str, values: Iterable[str]) -> str:
+    """Masks each value as it is, and as a URL, JSON or base64 spells it."""
+    values = frozenset(values)
+    return _spellings(values).sub(MASK, text) if values else text
+
+
+def mask_data(data: Any, values: frozenset[str]) -> Any:
+    if isinstance(data, str):
+        return mask(data, values)
+    if isinstance(data, dict):
+        return {mask_data(key, values): mask_data(value, values) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [mask_data(item, values) for item in data]
+    return data
+
+
+class MaskSecrets(logging.Filter):
+    """For a handler. It asks no database, so it works in an event loop and while the database is down."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if values := frozenset(_handled):
+            try:
+                message = record.getMessage()
+            except (TypeError, ValueError):
+                message = f"{record.msg} {record.args}"
+            record.msg, record.args = mask(message, values), None
+            if record.exc_info and not record.exc_text:
+                record.exc_text = logging.Formatter().formatException(record.exc_info)
+            record.exc_text = record.exc_text and mask(record.exc_text, values)
+        return True

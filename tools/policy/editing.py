@@ -1,0 +1,142 @@
+"""Help for those who change a policy: rules to remember, mistakes in patterns, and whether a change loosens it."""
+
+import posixpath
+import re
+from dataclasses import replace
+
+from tools.policy import commands, network, paths
+from tools.policy.coverage import Coverage, Subject
+from tools.policy.rules import Autonomy, Call, Outcome, PermissionLevel, Policy, Remembered
+from tools.policy.verdicts import judge
+
+MAX_PATTERN_LENGTH = 500
+_RESTRICTING = (
+    "forbidden_tools",
+    "forbidden_paths",
+    "read_only_paths",
+    "forbidden_domains",
+    "forbidden_commands",
+    "two_person_tools",
+    "confirm_rules",
+)
+
+
+def suggest_rules(policy: Policy, call: Call) -> tuple[Remembered, ...]:
+    """The narrow rules with which this call would not ask again. Empty when no rule could do that."""
+    call = replace(call, resource_share=0.0)
+    if judge(policy, call).outcome != Outcome.ASK:
+        return ()
+    subject = Subject.of(call)
+    coverage = Coverage(policy, subject)
+    if subject.script:
+        parts = coverage.parts or [part for part in subject.script.parts if not part.transparent]
+        found = [("command", commands.narrow_rule(part)) for part in parts]
+        found += [("path", path) for path in (coverage.paths if policy.allowed_paths else coverage.redirects)]
+    else:
+        touched = coverage.paths or [*subject.reads, *subject.writes]
+        found = [("path", path if call.removes else _folder_rule(path)) for path in touched]
+        found += [("domain", _domain_rule(*endpoint)) for endpoint in coverage.endpoints or subject.endpoints]
+        if subject.runs_code or not found:
+            found = [("tool", "*"), *(found if policy.allowed_paths or coverage.endpoints else [])]
+    # A file whose name holds a wildcard must not become a rule about other files.
+    if any(not pattern or pattern_problem(f"{kind}s", pattern) for kind, pattern in found) or any(
+        paths.has_wildcard(pattern or "") for kind, pattern in found if kind == "path"
+    ):
+        return ()
+    rules = tuple(dict.fromkeys(Remembered(call.tool, kind, pattern or "") for kind, pattern in found))
+    settles_it = judge(replace(policy, remembered=policy.remembered + rules), call).outcome == Outcome.ALLOW
+    return tuple(rule for rule in rules if rule not in policy.remembered) if settles_it else ()
+
+
+def _folder_rule(path: str) -> str:
+    """A file's folder, unless that is the whole workspace."""
+    folder, name = posixpath.split(path)
+    return f"{folder}/" if folder and "." in name else path
+
+
+def _domain_rule(host: str, port: int) -> str:
+    if port in network.DEFAULT_PORTS.values():
+        return host
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def pattern_problem(list_name: str, pattern: str) -> str | None:
+    """Why `pattern` would not do what its author expects in a list such as `allowed_paths`, or None."""
+    if not pattern.strip():
+        return "A rule cannot be empty."
+    if len(pattern) > MAX_PATTERN_LENGTH:
+        return f"A rule can have at most {MAX_PATTERN_LENGTH} characters."
+    if not pattern.replace("\t", " ").strip().isprintable():
+        return "A rule is one line, without invisible characters."
+    checks = {"tools": _tool_problem, "paths": _path_problem, "domains": _domain_problem}
+    kind = list_name.rpartition("_")[2]
+    if kind == "commands":
+        return _command_problem(pattern.strip(), forbids=list_name.startswith("forbidden"))
+    return checks[kind](pattern.strip())
+
+
+def _tool_problem(pattern: str) -> str | None:
+    return (
+        None
+        if re.fullmatch(r"[\w.*?-]+", pattern)
+        else "Write one tool's id, such as file.read, or file.* for several."
+    )
+
+
+def _path_problem(pattern: str) -> str | None:
+    if pattern.startswith("~") or re.match(r"[A-Za-z]:[\\/]", pattern) or ".." in re.split(r"[\\/]", pattern):
+        return "Paths start at the workspace and stay inside it, such as data/ or reports/*.csv."
+    if pattern.startswith("!") or re.search(r"\{.*,.*\}|, ", pattern):
+        return "Write one path in each rule. The wildcards are *, ? and **; there is no ! or {a,b}."
+    return None
+
+
+def _domain_problem(pattern: str) -> str | None:
+    try:
+        network.parse_entry(pattern)
+    except ValueError as error:
+        return f"{str(error).capitalize()}. Write example.com, *.example.com, example.com:8443 or 10.0.0.0/8."
+    return None
+
+
+def _command_problem(pattern: str, *, forbids: bool) -> str | None:
+    try:
+        commands.parse_rule(pattern)
+    except ValueError as error:
+        return f"{str(error).capitalize()}."
+    unquoted = re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", pattern)
+    if re.search(r"[|;&<>`]|\$\(", unquoted) and not (forbids and "*" in pattern):
+        return "Each part of a command is judged alone. Write one rule for each program, without |, &&, ; or >."
+    return None
+
+
+def loosens(old: Policy, new: Policy) -> bool:
+    """Whether `new` may let something run unasked that `old` did not, or drops a ban. In doubt it says yes."""
+    levels = list(PermissionLevel)
+    return (
+        _freer(old.autonomy, new.autonomy)
+        or levels.index(new.level) > levels.index(old.level)
+        or new.resource_threshold > old.resource_threshold
+        or any(set(getattr(old, name)) - set(getattr(new, name)) for name in _RESTRICTING)
+        or bool(set(new.remembered) - set(old.remembered))
+        or bool(set(new.allowed_domains) - set(old.allowed_domains))
+        or _widens(old.allowed_commands, new.allowed_commands, first_entries_allow=True)
+        or _widens(old.allowed_tools, new.allowed_tools, first_entries_allow=new.autonomy == Autonomy.AUTONOMOUS)
+        or _widens(
+            old.allowed_paths,
+            new.allowed_paths,
+            first_entries_allow=new.autonomy == Autonomy.AUTONOMOUS or bool(new.allowed_commands or new.remembered),
+        )
+    )
+
+
+def _freer(old: Autonomy, new: Autonomy) -> bool:
+    """Each of the middle levels allows something that the other asks about."""
+    return new not in (old, Autonomy.MANUAL) and old != Autonomy.FULLY_AUTONOMOUS
+
+
+def _widens(old: tuple[str, ...], new: tuple[str, ...], *, first_entries_allow: bool) -> bool:
+    """An empty allow list restricts nothing, but it spares no question either."""
+    if not old:
+        return bool(new) and first_entries_allow
+    return not new or bool(set(new) - set(old))

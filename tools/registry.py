@@ -1,0 +1,121 @@
+"""Every tool and hook that this installation has: the built-in ones, and those of installed plug-ins."""
+
+import logging
+import pkgutil
+import re
+import threading
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.metadata import entry_points
+from types import ModuleType
+
+from tools.hooks import Hook
+from tools.spec import Tool
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_TOOLSETS = ("files", "code", "web", "memory")
+ENTRY_POINT_GROUPS = ("krebs.tools", "krebs.hooks")
+# What every provider takes as a function's name, once dots are underscores.
+_ID = re.compile(r"[a-zA-Z][a-zA-Z0-9_.-]{0,63}")
+
+
+class Registry:
+    def __init__(self, *packages: str) -> None:
+        self._tools: dict[str, Tool] = {}
+        self._hooks: list[Hook] = []
+        self._problems: list[str] = []
+        self._packages = list(packages)
+        self._has_plugins = False
+        self._lock = threading.RLock()
+
+    def register(self, tool: Tool) -> None:
+        with self._lock:
+            self._check(tool)
+            self._tools[tool.wire_name] = tool
+
+    def discover(self, package_name: str) -> None:
+        """Take the module-level tools of a package's modules. They are imported when a tool is first asked for."""
+        with self._lock:
+            self._packages.append(package_name)
+
+    def all_tools(self) -> list[Tool]:
+        """Ordered by id, so that a prompt's list of tools is the same in every process."""
+        with self._lock:
+            self._load()
+            return sorted(self._tools.values(), key=lambda tool: tool.id)
+
+    def find_tool(self, id_or_wire_name: str) -> Tool | None:
+        self._load()
+        return self._tools.get(id_or_wire_name.replace(".", "_"))
+
+    def toolsets(self) -> dict[str, list[Tool]]:
+        sets: dict[str, list[Tool]] = {}
+        for tool in self.all_tools():
+            sets.setdefault(tool.toolset, []).append(tool)
+        return sets
+
+    def hooks(self, when: str, tool_id: str) -> list[Hook]:
+        self._load()
+        return [hook for hook in self._hooks if hook.when == when and hook.applies_to(tool_id)]
+
+    def problems(self) -> list[str]:
+        """Why each broken plug-in was left out."""
+        self._load()
+        return list(self._problems)
+
+    def _check(self, tool: Tool) -> None:
+        if not _ID.fullmatch(tool.id):
+            raise ValueError(f"{tool.id!r} cannot be a tool's id: use up to 64 letters, digits, dots and underscores.")
+        if self._tools.get(tool.wire_name, tool) is not tool:
+            raise ValueError(f"The name {tool.id} is taken by {self._tools[tool.wire_name].id}.")
+
+    def _load(self) -> None:
+        with self._lock:
+            while self._packages:
+                for tool in [each for each in _members(import_module(self._packages[0])) if isinstance(each, Tool)]:
+                    self.register(tool)
+                self._packages.pop(0)
+            if not self._has_plugins:
+                self._has_plugins = True
+                self._load_plugins()
+
+    def _load_plugins(self) -> None:
+        for group in ENTRY_POINT_GROUPS:
+            for entry_point in sorted(entry_points(group=group), key=lambda each: each.name):
+                try:
+                    self._adopt(entry_point.load())
+                except (Exception, SystemExit) as error:
+                    problem = f"The plug-in {entry_point.name} ({entry_point.value}) was left out: {error!r}"
+                    self._problems.append(problem)
+                    logger.error(problem, exc_info=True)
+
+    def _adopt(self, loaded: object) -> None:
+        members = list(_members(loaded)) if isinstance(loaded, ModuleType) else [loaded]
+        if not members or not isinstance(members[0], Tool | Hook):
+            raise TypeError("It is not a tool, a hook, or a module that has one.")
+        tools = [member for member in members if isinstance(member, Tool)]
+        for tool in tools:
+            self._check(tool)
+            # Arguments that JSON cannot describe would otherwise fail every request that offers the tool.
+            _ = tool.schema
+        for tool in tools:
+            self.register(tool)
+        self._hooks += [member for member in members if isinstance(member, Hook) and member not in self._hooks]
+
+
+def _members(module: ModuleType) -> Iterator[Tool | Hook]:
+    yield from (value for value in list(vars(module).values()) if isinstance(value, Tool | Hook))
+    for found in pkgutil.iter_modules(getattr(module, "__path__", [])):
+        if not found.name.startswith("_"):
+            yield from _members(import_module(f"{module.__name__}.{found.name}"))
+
+
+_registry = Registry("tools.builtin")
+register = _registry.register
+discover = _registry.discover
+all_tools = _registry.all_tools
+find_tool = _registry.find_tool
+toolsets = _registry.toolsets
+hooks = _registry.hooks
+problems = _registry.problems
