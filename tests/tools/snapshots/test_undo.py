@@ -1,0 +1,172 @@
+import itertools
+import os
+import signal
+
+import pytest
+
+from tests.tools.files.support import on_every_backend, put, tree
+from tests.tools.snapshots.support import reasons, recording, shell, summary
+from tools import snapshots
+from tools.snapshots.store import store_path
+
+
+def test_a_command_is_undone_in_a_folder_without_git(agent, root):
+    put(root, {"notes.txt": "keep me"})
+    before = tree(root)
+    plan = snapshots.apply(agent.context, shell(agent, "rm notes.txt && touch new.txt"))
+    assert tree(root) == before
+    assert plan.as_json()["operations"] == [
+        {"path": "new.txt", "action": "remove"},
+        {"path": "notes.txt", "action": "restore"},
+    ]
+
+
+def test_the_workspaces_own_git_comes_back(agent, root):
+    put(root, {".gitignore": "*.log", "ignored.log": "x", ".env": "hidden"})
+    shell(agent, "git init -q && git add -A")
+    before = tree(root)
+    snapshots.apply(agent.context, shell(agent, "rm -rf .git .env ignored.log"))
+    assert tree(root) == before
+
+
+def test_a_later_edit_and_a_huge_file_are_named_and_the_undo_can_be_undone(agent, root, settings):
+    settings.SNAPSHOT_MAX_FILE_MB = 1
+    put(root, {"report.md": "first", "other.md": "first", "huge.bin": bytes(2**21)})
+    changes = shell(agent, "echo agent | tee report.md other.md >> huge.bin")
+    put(root, {"report.md": "a person's edit"})
+    edited = tree(root)
+
+    plan = snapshots.plan_undo(agent.context, changes)
+    assert reasons(plan.conflicts) == {"report.md": "changed since"}
+    assert reasons(plan.not_covered) == {"huge.bin": "it was left out of the snapshot"}
+    with pytest.raises(snapshots.UndoConflict):
+        snapshots.apply(agent.context, changes)
+    assert tree(root) == edited
+
+    with recording(agent) as undone:
+        snapshots.apply(agent.context, changes, force=True)
+    assert (root / "report.md").read_text() == (root / "other.md").read_text() == "first"
+    snapshots.apply(agent.context, undone)
+    assert tree(root) == edited
+
+
+def test_the_only_copy_of_a_huge_file_is_never_removed(agent, root, settings):
+    settings.SNAPSHOT_MAX_FILE_MB = 1
+    put(root, {"huge.bin": bytes(2**21)})
+    plan = snapshots.apply(agent.context, shell(agent, "mkdir d && mv huge.bin d/ && touch d/small"), force=True)
+    assert set(reasons(plan.not_covered)) == {"huge.bin", "d", "d/huge.bin"}
+    assert set(tree(root)) == {"d", "d/huge.bin"}
+
+
+def test_a_persons_file_in_a_folder_that_goes_is_a_conflict(agent, root):
+    changes = shell(agent, "mkdir out && touch out/agent")
+    put(root, {"out/person": "mine"})
+    assert list(reasons(snapshots.plan_undo(agent.context, changes).conflicts)) == ["out/person"]
+    snapshots.apply(agent.context, changes, force=True)
+    assert tree(root) == {}
+
+
+def test_calls_compose_and_an_edit_between_them_is_a_conflict(agent, root):
+    put(root, {"a": "0", "b": "0"})
+    first = shell(agent, "echo 1 | tee a b > temporary")
+    put(root, {"b": "a person's edit", "theirs": "stays"})
+    run = snapshots.compose([first, shell(agent, "echo 2 | tee -a a >> b; rm temporary")])
+    assert summary(run) == {"a": "modified", "b": "modified"}
+    assert list(reasons(snapshots.plan_undo(agent.context, run).conflicts)) == ["b"]
+    snapshots.apply(agent.context, run, force=True)
+    assert {path.name: path.read_text() for path in root.iterdir()} == {"a": "0", "b": "0", "theirs": "stays"}
+
+
+def test_an_undo_never_follows_a_link(agent, root, outside):
+    put(root, {"d/private.txt": "ours", "f": "ours"})
+    before, theirs = tree(root), tree(outside)
+    changes = shell(agent, "rm d/private.txt; echo x > f")
+    shell(agent, f"rmdir d; ln -s {outside} d; ln -sf {outside}/private.txt f")
+    assert set(reasons(snapshots.plan_undo(agent.context, changes).conflicts)) == {"d", "f"}
+    snapshots.apply(agent.context, changes, force=True)
+    assert (tree(root), tree(outside)) == (before, theirs)
+
+
+def test_an_undo_killed_at_any_step_can_be_run_again(agent, root):
+    shell(agent, "mkdir -m 700 d e; echo 1 > d/f; echo 2 > file; echo 3 > edited; ln -s file link")
+    before = tree(root)
+    for step in itertools.count():
+        changes = shell(agent, "rm -r d e file link; echo x | tee d link > edited; mkdir file; touch file/new")
+        if not (child := os.fork()):
+            undo_until_killed(agent, changes, step)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        snapshots.apply(agent.context, changes)
+        assert tree(root) == before
+        if status != -signal.SIGKILL:
+            break
+    assert status == 0 and step > 10
+    assert snapshots.apply(agent.context, changes).operations == []
+
+
+def undo_until_killed(agent, changes, step):
+    calls = itertools.count()
+
+    def fatal(function):
+        return lambda *given, **named: (
+            os.kill(os.getpid(), signal.SIGKILL) if next(calls) == step else function(*given, **named)
+        )
+
+    try:
+        for name in ("replace", "unlink", "rmdir", "fchmod", "symlink"):
+            setattr(os, name, fatal(getattr(os, name)))
+        snapshots.apply(agent.context, changes)
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+def test_rolling_back_takes_away_even_what_is_too_large_to_save(agent, root, settings):
+    settings.SNAPSHOT_MAX_FILE_MB = 1
+    put(root, {"log": "one\n"})
+    before, snapshot = tree(root), snapshots.take(agent.context)
+    shell(agent, "echo two >> log; mkfifo pipe; head -c 2000000 /dev/zero > huge")
+    incomplete = snapshots.take(agent.context)
+    snapshots.roll_back(agent.context, snapshot)
+    assert tree(root) == before
+    with pytest.raises(snapshots.SnapshotError, match="left out huge"):
+        snapshots.roll_back(agent.context, incomplete)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give files away")
+def test_owners_come_back(agent, root):
+    shell(agent, "mkdir d; touch d/f; chown -R 1234:4321 d")
+    snapshots.apply(agent.context, shell(agent, "rm -r d"))
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in root.rglob("*")} == {(1234, 4321)}
+
+
+@pytest.mark.django_db
+@on_every_backend
+def test_file_tools_are_undone_on_every_backend(agent, backend):
+    def state():
+        return {entry.path: entry.kind == "file" and agent.files.content(entry.path) for entry in agent.files.walk()}
+
+    agent.set(backend=backend).files.upload_files([("a", b"one"), ("docs/deep/b", b"two"), ("other/c", b"three")])
+    before = state()
+    with recording(agent) as changes:
+        agent("edit", path="a", old_string="one", new_string="uno")
+        agent("delete", path="docs/deep/b")
+        agent("move", source="other/c", destination="new/folder/c")
+    after = state()
+    assert "-one" in snapshots.diff(agent.context.workspace_id, changes[0])
+    with recording(agent) as undone:
+        snapshots.apply(agent.context, changes)
+    assert state() == before
+    snapshots.apply(agent.context, undone)
+    assert state() == after
+
+
+@pytest.mark.django_db
+def test_encrypted_routes_stay_encrypted_and_a_removed_route_is_named(agent):
+    routes = {"disk": {"kind": "encrypted"}, "rows": {"kind": "encrypted", "backend": {"kind": "state"}}}
+    agent.set(backend={"kind": "composite", "routes": routes})
+    with recording(agent) as changes:
+        agent.files.upload_files([("disk/f", b"the plain text"), ("rows/f", b"the plain text")])
+    workspace = agent.context.workspace_id
+    assert b"plain text" not in store_path(workspace).read_bytes()
+    assert snapshots.read_version(workspace, changes[-1].new) == b"the plain text"
+    assert list(reasons(snapshots.plan_undo(agent.set(backend={}).context, changes).not_covered)) == ["rows/f"]

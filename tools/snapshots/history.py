@@ -1,0 +1,99 @@
+"""What differs between snapshots."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from uuid import UUID
+
+from tools.backends import encryption
+from tools.backends.diffs import MAX_COMPARED_BYTES, unified_diff
+from tools.backends.paths import parents
+from tools.backends.protocol import MEGABYTE
+from tools.snapshots.records import Change, Entry, Snapshot, SnapshotError, printable, same
+from tools.snapshots.store import content_of, load_entry, opened, unscanned_at
+
+ENDED = "SELECT source, path, entry FROM entries INDEXED BY ended WHERE until > ?1 AND until <= ?2 AND since <= ?1"
+BEGAN = (
+    "SELECT source, path, entry FROM entries INDEXED BY began "
+    "WHERE since > ?1 AND since <= ?2 AND (until IS NULL OR until > ?2)"
+)
+
+
+def changes(before: Snapshot, after: Snapshot) -> list[Change]:
+    """Both snapshots are of one workspace and one set of routes, `before` being the older."""
+    if before.workspace_id != after.workspace_id or before.number > after.number:
+        raise ValueError("Changes run from a snapshot to a later one of the same workspace.")
+    with opened(before.workspace_id) as store:
+        unscanned_before, unscanned_after = unscanned_at(store, before.number), unscanned_at(store, after.number)
+        old, new = (
+            {
+                (source, os.fsdecode(path)): load_entry(entry)
+                for source, path, entry in store.execute(query, (before.number, after.number))
+            }
+            for query in (ENDED, BEGAN)
+        )
+    for entries, unscanned in ((old, unscanned_before), (new, unscanned_after)):
+        entries.update({key: replace(entries[key], saved=False) for key in unscanned & entries.keys()})
+    unknown = unscanned_before | unscanned_after
+    return by_path(
+        Change(path, old.get((source, path)), new.get((source, path)), source)
+        for source, path in old.keys() | new.keys()
+        if not same(old.get((source, path)), new.get((source, path))) and not lies_under(source, path, unknown)
+    )
+
+
+def lies_under(source: str, path: str, folders: set[tuple[str, str]]) -> bool:
+    return bool(folders) and any((source, folder) in folders for folder in (".", *parents(path)))
+
+
+def by_path(found: Iterable[Change]) -> list[Change]:
+    return sorted(found, key=lambda change: (change.path.split("/"), change.source))
+
+
+def compose(calls: Iterable[Iterable[Change]]) -> list[Change]:
+    """The net effect of several calls' changes, given oldest first."""
+    net: dict[tuple[str, str], Change] = {}
+    for call in calls:
+        for change in call:
+            key = (change.source, change.path)
+            if earlier := net.get(key):
+                interleaved = earlier.interleaved or change.interleaved or not same(earlier.new, change.old)
+                net[key] = replace(earlier, new=change.new, interleaved=interleaved)
+            else:
+                net[key] = change
+    return by_path(change for change in net.values() if not same(change.old, change.new))
+
+
+def read_version(workspace_id: UUID, entry: Entry) -> bytes:
+    """A file's content as the agent saw it, or a link's target."""
+    content = content_of(workspace_id, entry)
+    if not content.startswith(encryption.HEADER):
+        return content
+    try:
+        return encryption.decrypt(content)
+    except OSError as error:
+        raise SnapshotError(f"This version cannot be decrypted: {error.strerror}.") from None
+
+
+def diff(workspace_id: UUID, change: Change) -> str:
+    """A unified diff, after a line for each difference that such a diff cannot show."""
+    old, new = change.old, change.new
+    notes = ""
+    if old and new and old.kind != new.kind:
+        notes = f"A {old.kind} became a {new.kind}.\n"
+    elif old and new and old.mode != new.mode:
+        notes = f"The mode changed from {old.mode or 0:o} to {new.mode or 0:o}.\n"
+    elif (only := old or new) and only.kind == "link":
+        notes = "A symbolic link.\n"
+    sides = [entry if entry and entry.kind != "directory" else None for entry in (old, new)]
+    if not any(sides):
+        return notes
+    if any(entry and not entry.saved for entry in sides):
+        return f"{notes}The content was left out of the snapshot.\n"
+    if any(entry and entry.size > MAX_COMPARED_BYTES for entry in sides):
+        return f"{notes}Files over {MAX_COMPARED_BYTES // MEGABYTE} MB are not compared.\n"
+    try:
+        before, after = (read_version(workspace_id, entry) if entry else None for entry in sides)
+    except SnapshotError as error:
+        return f"{notes}{error}\n"
+    return notes + unified_diff(printable(change.path), before, after)

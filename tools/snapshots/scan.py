@@ -1,0 +1,165 @@
+"""Bringing the store up to date with one source."""
+
+import os
+import sqlite3
+from collections import deque
+from dataclasses import replace
+from typing import NamedTuple
+
+from django.conf import settings
+
+from tools.backends.paths import join
+from tools.backends.protocol import MEGABYTE
+from tools.results import ToolError
+from tools.snapshots.records import Entry, LeftOut, printable, same
+from tools.snapshots.sources import UNKNOWN, Listing, Seen, Source
+from tools.snapshots.store import dump_entry, keep_content, load_entry
+
+PRESENT = "FROM entries WHERE source = ? AND folder = ? AND until IS NULL"
+
+
+class Row(NamedTuple):
+    id: int
+    dumped: str
+    trusted: str
+
+    @property
+    def entry(self) -> Entry:
+        return load_entry(self.dumped)
+
+
+def saved_size(entry: Entry) -> int:
+    return entry.size if entry.saved else 0
+
+
+def reason_of(error: Exception) -> str:
+    return f"could not be read: {getattr(error, 'strerror', None) or error}"
+
+
+class Scan:
+    def __init__(self, store: sqlite3.Connection, number: int, source: Source) -> None:
+        self.store = store
+        self.number = number
+        self.source = source
+        self.left_out: list[LeftOut] = []
+        self.unscanned: list[str] = []
+        known = store.execute("SELECT saved_bytes FROM sources WHERE name = ?", (source.name,)).fetchone()
+        self.saved_bytes: int = known[0] if known else 0
+
+    def run(self) -> None:
+        """Level by level, so that a cap leaves out what lies deepest, which is mostly installed packages."""
+        signatures = dict(
+            self.store.execute("SELECT path, signature FROM folders WHERE source = ?", (self.source.name,))
+        )
+        waiting, room = deque(["."]), settings.SNAPSHOT_MAX_FILES
+        while waiting:
+            folder = waiting.popleft()
+            try:
+                listing = self.source.listing(folder)
+            except (OSError, ToolError) as error:
+                self.skip(folder, reason_of(error))
+                continue
+            if len(listing.names) > room:
+                self.skip(folder, f"past the limit of {settings.SNAPSHOT_MAX_FILES:,} files in a snapshot")
+                continue
+            room -= len(listing.names)
+            known = signatures.get(self.key(folder), b"")
+            if known != b"".join(listing.signatures) or UNKNOWN in listing.signatures:
+                self.compare(folder, listing, known)
+            waiting.extend(listing.subfolders)
+        self.store.execute("REPLACE INTO sources VALUES (?, ?, ?)", (self.source.name, self.saved_bytes, self.number))
+
+    def key(self, path: str) -> bytes:
+        return os.fsencode(self.source.outer(path))
+
+    def skip(self, folder: str, reason: str) -> None:
+        self.unscanned.append(self.source.outer(folder))
+        self.left_out.append(LeftOut(f"{printable(self.source.outer(folder))}/", reason))
+
+    def compare(self, folder: str, listing: Listing, known: bytes) -> None:
+        where = (self.source.name, self.key(folder))
+        names, *parts = listing.signatures
+        if names == UNKNOWN or not known.startswith(names):
+            known = b""
+            listed = {self.key(join(folder, name)) for name in listing.names}
+            for key, *row in self.store.execute(f"SELECT path, rowid, entry, trusted {PRESENT}", where).fetchall():
+                if key not in listed:
+                    self.end(key, Row(*row), None)
+        for index, part in enumerate(parts):
+            if not known.startswith(part, (index + 1) * len(part)):
+                settled = [self.check(where, seen) for seen in listing.part(index)]
+                parts[index] = part if all(settled) else UNKNOWN
+        self.store.execute("REPLACE INTO folders VALUES (?, ?, ?)", (*where, names + b"".join(parts)))
+
+    def check(self, where: tuple[str, bytes], seen: Seen) -> bool:
+        """Whether the entry needs no second look for as long as its version stays."""
+        key = self.key(seen.info.path)
+        row = self.store.execute(f"SELECT rowid, entry, trusted {PRESENT} AND path = ?", (*where, key)).fetchone()
+        old = Row(*row) if row else None
+        if old and old.trusted and old.trusted == seen.info.version:
+            return True
+        entry = self.capture(seen, freed=saved_size(old.entry) if old else 0)
+        trusted = seen.info.version if seen.settled and entry.saved else ""
+        if old and same(old.entry, entry) and old.entry.saved == entry.saved:
+            if (old.entry, old.trusted) != (entry, trusted):
+                self.store.execute(
+                    "UPDATE entries SET entry = ?, trusted = ? WHERE rowid = ?", (dump_entry(entry), trusted, old.id)
+                )
+            return bool(trusted)
+        if old:
+            self.end(key, old, entry)
+        self.store.execute(
+            "INSERT INTO entries VALUES (?, ?, ?, ?, NULL, ?, ?, ?)",
+            (*where, key, self.number, entry.digest, dump_entry(entry), trusted),
+        )
+        self.saved_bytes += saved_size(entry)
+        return bool(trusted)
+
+    def capture(self, seen: Seen, freed: int) -> Entry:
+        info = seen.info
+        if info.kind == "directory":
+            return Entry("directory", info.mode, owner=seen.owner)
+        entry = Entry(
+            info.kind, info.mode, info.size, version=info.version or f"{info.size}.{info.modified}", owner=seen.owner
+        )
+        if info.kind == "other":
+            reason = "a pipe, a socket or a device"
+        elif info.size > settings.SNAPSHOT_MAX_FILE_MB * MEGABYTE:
+            reason = f"larger than {settings.SNAPSHOT_MAX_FILE_MB} MB"
+        elif self.saved_bytes - freed + info.size > settings.SNAPSHOT_MAX_MB * MEGABYTE:
+            reason = f"past the limit of {settings.SNAPSHOT_MAX_MB} MB in a snapshot"
+        else:
+            try:
+                content = self.read(seen)
+                return replace(entry, size=len(content), digest=keep_content(self.store, content))
+            except (OSError, ToolError) as error:
+                reason = reason_of(error)
+        self.left_out.append(LeftOut(printable(self.source.outer(info.path)), reason))
+        return replace(entry, saved=False)
+
+    def read(self, seen: Seen) -> bytes:
+        if seen.info.kind == "link":
+            return os.fsencode(self.source.storage.read_link(seen.info.path))
+        with self.source.storage.open(seen.info.path) as stream:
+            content = stream.read(seen.info.size + 1)
+            if len(content) > seen.info.size:
+                content += stream.read(settings.SNAPSHOT_MAX_FILE_MB * MEGABYTE)
+                if stream.read(1):
+                    raise OSError(0, "it grew past the size limit meanwhile")
+        return content
+
+    def end(self, key: bytes, old: Row, successor: Entry | None) -> None:
+        self.store.execute("UPDATE entries SET until = ? WHERE rowid = ?", (self.number, old.id))
+        self.saved_bytes -= saved_size(old.entry)
+        if old.entry.kind != "directory" or (successor and successor.kind == "directory"):
+            return
+        # The folder itself, then those under it: "0" is the byte after "/".
+        for low, high in ((key, key + b"\0"), (key + b"/", key + b"0")):
+            under = (self.source.name, low, high)
+            ended = self.store.execute(
+                "UPDATE entries SET until = ? "
+                "WHERE source = ? AND folder >= ? AND folder < ? AND until IS NULL RETURNING entry",
+                (self.number, *under),
+            )
+            self.saved_bytes -= sum(saved_size(load_entry(entry)) for (entry,) in ended)
+            self.store.execute("DELETE FROM folders WHERE source = ? AND path >= ? AND path < ?", under)

@@ -1,0 +1,115 @@
+"""One SQLite file a workspace, under KREBS_HOME: contents by hash, and the span of snapshots that each entry was in.
+
+A snapshot is only a number. One that finds a changed file ends one row and adds another, whatever the size of the
+tree, and a transaction makes that safe against other processes and against crashes.
+"""
+
+import hashlib
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from uuid import UUID
+
+from django.conf import settings
+
+from tools.snapshots.records import Entry, SnapshotError
+
+LOCK_SECONDS = 600
+SCHEMA = """
+PRAGMA auto_vacuum = FULL;
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS snapshots (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, taken_at REAL NOT NULL, unscanned TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS sources (name TEXT PRIMARY KEY, saved_bytes INTEGER NOT NULL, last_seen INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS contents (digest TEXT PRIMARY KEY, content BLOB NOT NULL);
+-- An entry is in the snapshots from `since` up to, but not in, `until`.
+CREATE TABLE IF NOT EXISTS entries (
+    source TEXT NOT NULL, folder BLOB NOT NULL, path BLOB NOT NULL, since INTEGER NOT NULL, until INTEGER,
+    digest TEXT NOT NULL, entry TEXT NOT NULL,
+    -- The version that vouches for `digest` without reading the file again.
+    trusted TEXT NOT NULL
+);
+CREATE UNIQUE INDEX IF NOT EXISTS present ON entries (source, folder, path) WHERE until IS NULL;
+CREATE INDEX IF NOT EXISTS began ON entries (since);
+CREATE INDEX IF NOT EXISTS ended ON entries (until) WHERE until IS NOT NULL;
+-- A folder whose listing still has this signature needs no closer look.
+CREATE TABLE IF NOT EXISTS folders (
+    source TEXT NOT NULL, path BLOB NOT NULL, signature BLOB NOT NULL, PRIMARY KEY (source, path)
+) WITHOUT ROWID;
+PRAGMA user_version = 1;
+COMMIT;
+"""
+
+
+def stores_folder() -> Path:
+    return settings.KREBS_HOME / "snapshots"
+
+
+def store_path(workspace_id: UUID) -> Path:
+    return stores_folder() / f"{workspace_id}.sqlite3"
+
+
+@contextmanager
+def opened(workspace_id: UUID, writing: bool = False) -> Iterator[sqlite3.Connection]:
+    """One transaction on a workspace's store."""
+    try:
+        stores_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with closing(sqlite3.connect(store_path(workspace_id), LOCK_SECONDS, isolation_level=None)) as store:
+            if not store.execute("PRAGMA user_version").fetchone()[0]:
+                store.executescript(SCHEMA)
+            with store:
+                store.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+                yield store
+    except sqlite3.Error as error:
+        raise SnapshotError(
+            f"The workspace's snapshots cannot be used: {error}. Check the disk of KREBS_HOME."
+        ) from error
+
+
+def keep_content(store: sqlite3.Connection, content: bytes) -> str:
+    digest = hashlib.sha256(content).hexdigest()
+    store.execute("INSERT OR IGNORE INTO contents VALUES (?, ?)", (digest, content))
+    return digest
+
+
+def has_content(store: sqlite3.Connection, entry: Entry) -> bool:
+    return store.execute("SELECT 1 FROM contents WHERE digest = ?", (entry.digest,)).fetchone() is not None
+
+
+def content_of(workspace_id: UUID, entry: Entry) -> bytes:
+    with opened(workspace_id) as store:
+        found = store.execute("SELECT content FROM contents WHERE digest = ?", (entry.digest,)).fetchone()
+    if not found:
+        raise SnapshotError("This version is no longer kept." if entry.digest else "This version was not saved.")
+    if hashlib.sha256(found[0]).hexdigest() != entry.digest:
+        raise SnapshotError("This version is damaged in the snapshot store.")
+    return found[0]
+
+
+def dump_entry(entry: Entry) -> str:
+    return json.dumps(list(vars(entry).values()), separators=(",", ":"))
+
+
+def load_entry(text: str) -> Entry:
+    kind, mode, size, digest, saved, version, owner = json.loads(text)
+    return Entry(kind, mode, size, digest, saved, version, owner and tuple(owner))
+
+
+def entries_at(store: sqlite3.Connection, number: int, source: str) -> dict[str, Entry]:
+    rows = store.execute(
+        "SELECT path, entry FROM entries WHERE source = ?1 AND since <= ?2 AND (until IS NULL OR until > ?2)",
+        (source, number),
+    )
+    return {os.fsdecode(path): load_entry(entry) for path, entry in rows}
+
+
+def unscanned_at(store: sqlite3.Connection, number: int) -> set[tuple[str, str]]:
+    """The folders, with their sources, of whose insides a snapshot knows nothing."""
+    found = store.execute("SELECT unscanned FROM snapshots WHERE number = ?", (number,)).fetchone()
+    if not found:
+        raise SnapshotError("The snapshot is no longer kept.")
+    return {(source, path) for source, path in json.loads(found[0])}

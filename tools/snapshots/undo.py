@@ -1,0 +1,111 @@
+"""Carrying an undo out. Each step leaves a state from which the same undo can be planned and run again."""
+
+import io
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from uuid import UUID
+
+from tools.backends.filesystem import FilesystemBackend
+from tools.backends.paths import split
+from tools.context import ToolContext
+from tools.snapshots import history
+from tools.snapshots.records import Change, Entry, Snapshot, SnapshotError, printable
+from tools.snapshots.sources import Source, sources_of
+from tools.snapshots.store import content_of
+from tools.snapshots.taking import take
+from tools.snapshots.undo_plan import Operation, UndoPlan, is_folder, plan_from, plan_undo
+
+
+class UndoConflict(SnapshotError):
+    def __init__(self, plan: UndoPlan) -> None:
+        super().__init__(f"Undoing would overwrite later changes, such as to {plan.conflicts[0].path}.")
+        self.plan = plan
+
+
+def apply(context: ToolContext, changes: Iterable[Change], force: bool = False) -> UndoPlan:
+    """Take changes back. The caller holds the workspace's turn."""
+    plan = plan_undo(context, changes)
+    if plan.conflicts and not force:
+        raise UndoConflict(plan)
+    perform(context, plan)
+    return plan
+
+
+def roll_back(context: ToolContext, snapshot: Snapshot) -> None:
+    """Make everything as it was in a snapshot, whoever changed it since. The caller holds the workspace's turn."""
+    if not snapshot.complete:
+        raise SnapshotError(f"The snapshot left out {snapshot.left_out[0].path}, so it cannot be rolled back to.")
+    now = take(context)
+    plan = plan_from(context, now, history.changes(snapshot, now), discard_unsaved=True)
+    unknown = [folder.path for folder in now.left_out if folder.path.endswith("/")]
+    if blocked := [*unknown, *(obstacle.path for obstacle in plan.not_covered)]:
+        raise SnapshotError(f"{blocked[0]} cannot be rolled back, so nothing was.")
+    perform(context, plan)
+
+
+def perform(context: ToolContext, plan: UndoPlan) -> None:
+    for source in sources_of(context).values():
+        steps = {source.inner(step.path): step for step in plan.operations if step.source == source.name}
+        with folders_opened(source, steps):
+            for path, step in reversed(steps.items()):
+                if step.present and (not step.wanted or step.wanted.kind != step.present.kind):
+                    with reported(step), suppress(FileNotFoundError):
+                        source.storage.delete(path)
+            for path, step in steps.items():
+                if step.wanted:
+                    with reported(step):
+                        restore(context.workspace_id, source, path, step.wanted)
+        if isinstance(source.storage, FilesystemBackend):
+            # Last and innermost first, since a folder's own mode may forbid filling it.
+            for path, step in reversed(steps.items()):
+                if step.wanted and is_folder(step.wanted):
+                    with reported(step):
+                        source.storage.set_folder_attributes(path, step.wanted.mode, step.wanted.owner)
+
+
+def restore(workspace_id: UUID, source: Source, path: str, entry: Entry) -> None:
+    storage = source.storage
+    if entry.kind == "directory":
+        storage.make_directory(path)
+    elif entry.kind == "link":
+        storage.make_link(path, os.fsdecode(content_of(workspace_id, entry)))
+    elif isinstance(storage, FilesystemBackend):
+        storage.save(path, io.BytesIO(content_of(workspace_id, entry)), entry.mode, entry.owner)
+    else:
+        storage.save(path, io.BytesIO(content_of(workspace_id, entry)))
+
+
+@contextmanager
+def folders_opened(source: Source, paths: Iterable[str]) -> Iterator[None]:
+    """Let the owner write in the folders that hold these paths, and clear out what a crashed attempt left there."""
+    storage, modes = source.storage, {}
+    if not isinstance(storage, FilesystemBackend):
+        yield
+        return
+    try:
+        for folder in sorted({split(path)[0] for path in paths}):
+            # A folder that cannot be opened up is reported by the step that needs it.
+            with suppress(OSError):
+                found = storage.info(folder)
+                if found and found.kind == "directory" and found.mode is not None:
+                    if found.mode & stat.S_IRWXU != stat.S_IRWXU:
+                        storage.set_folder_attributes(folder, found.mode | stat.S_IRWXU)
+                        modes[folder] = found.mode
+                    storage.sweep(folder)
+        yield
+    finally:
+        for folder, mode in reversed(modes.items()):
+            with suppress(OSError):
+                storage.set_folder_attributes(folder, mode)
+
+
+@contextmanager
+def reported(step: Operation) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SnapshotError(
+            f"Could not {step.action} {printable(step.path)}: {error.strerror or error}. Fix that and undo again."
+        ) from error

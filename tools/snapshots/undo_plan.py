@@ -1,0 +1,181 @@
+"""What an undo would do, and what stands in its way."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any
+
+from tools.backends.filesystem import STAGED_NAME
+from tools.backends.paths import parents, split
+from tools.context import ToolContext
+from tools.snapshots.history import lies_under
+from tools.snapshots.records import Change, Entry, Snapshot, printable, same
+from tools.snapshots.sources import sources_of
+from tools.snapshots.store import entries_at, has_content, opened, unscanned_at
+from tools.snapshots.taking import take
+
+
+@dataclass(frozen=True)
+class Operation:
+    source: str
+    path: str
+    present: Entry | None
+    wanted: Entry | None
+
+    @property
+    def action(self) -> str:
+        return "restore" if self.wanted else "remove"
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    path: str
+    reason: str
+
+
+@dataclass
+class UndoPlan:
+    """`operations` are those of a forced undo: they include the paths in `conflicts`, but none in `not_covered`."""
+
+    # The state that the plan was made from.
+    snapshot: Snapshot
+    operations: list[Operation] = field(default_factory=list)
+    conflicts: list[Obstacle] = field(default_factory=list)
+    not_covered: list[Obstacle] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "operations": [{"path": printable(step.path), "action": step.action} for step in self.operations],
+            "conflicts": list(map(asdict, self.conflicts)),
+            "not_covered": list(map(asdict, self.not_covered)),
+        }
+
+
+def plan_undo(context: ToolContext, changes: Iterable[Change]) -> UndoPlan:
+    return plan_from(context, take(context), changes)
+
+
+def plan_from(
+    context: ToolContext, now: Snapshot, changes: Iterable[Change], discard_unsaved: bool = False
+) -> UndoPlan:
+    plan = UndoPlan(now)
+    sources = sources_of(context)
+    by_source = defaultdict(list)
+    for change in changes:
+        if change.source in sources:
+            by_source[change.source].append(change)
+        else:
+            plan.not_covered.append(Obstacle(printable(change.path), "its route is gone or has become read-only"))
+    with opened(context.workspace_id) as store:
+        unscanned = unscanned_at(store, now.number)
+        for source, its_changes in by_source.items():
+            planner = Planner(
+                source, entries_at(store, now.number, source), unscanned, partial(has_content, store), discard_unsaved
+            )
+            planner.plan(its_changes)
+            plan.operations += [
+                Operation(source, path, planner.present.get(path), planner.wanted[path])
+                for path in sorted(planner.wanted)
+            ]
+            plan.conflicts += obstacles(
+                {path: why for path, why in planner.conflicts.items() if path in planner.wanted}
+            )
+            plan.not_covered += obstacles(planner.not_covered)
+    return plan
+
+
+def obstacles(reasons: dict[str, str]) -> list[Obstacle]:
+    return [Obstacle(printable(path), reason) for path, reason in sorted(reasons.items())]
+
+
+def is_folder(entry: Entry | None) -> bool:
+    return entry is not None and entry.kind == "directory"
+
+
+def conflict(change: Change, present: Entry | None) -> str | None:
+    if change.interleaved:
+        return "somebody else changed it between two of the calls"
+    if same(present, change.new):
+        return None
+    # The two states in which an undo that crashed can leave a path.
+    if present is None and change.old and change.new and change.old.kind != change.new.kind:
+        return None
+    if is_folder(present) and is_folder(change.old) and not is_folder(change.new):
+        return None
+    return "deleted since" if present is None else "created again since" if change.new is None else "changed since"
+
+
+@dataclass
+class Planner:
+    """Works out, for one source, the state that each path is to be given."""
+
+    source: str
+    present: dict[str, Entry]
+    unscanned: set[tuple[str, str]]
+    is_kept: Callable[[Entry], bool]
+    discard_unsaved: bool
+    wanted: dict[str, Entry | None] = field(default_factory=dict)
+    conflicts: dict[str, str] = field(default_factory=dict)
+    not_covered: dict[str, str] = field(default_factory=dict)
+
+    def plan(self, changes: list[Change]) -> None:
+        for change in changes:
+            present = self.present.get(change.path)
+            if lies_under(self.source, change.path, self.unscanned):
+                self.not_covered[change.path] = "its folder is left out of snapshots"
+            elif not same(present, change.old):
+                self.want(change.path, change.old, conflict(change, present))
+        self.empty_the_folders_that_go()
+        self.provide_parents()
+
+    def want(self, path: str, entry: Entry | None, conflict: str | None) -> None:
+        present = self.present.get(path)
+        if entry and not entry.saved and not (is_folder(entry) and is_folder(present)):
+            self.not_covered[path] = "it was left out of the snapshot"
+        elif entry and entry.digest and not self.is_kept(entry):
+            self.not_covered[path] = "its earlier version is no longer kept"
+        elif self.is_only_copy(path) and not (is_folder(entry) and is_folder(present)):
+            self.not_covered[path] = "snapshots leave it out, so removing it could not be undone"
+        else:
+            self.wanted[path] = entry
+            if conflict:
+                self.conflicts[path] = conflict
+
+    def is_only_copy(self, path: str) -> bool:
+        present = self.present.get(path)
+        if (self.source, path) in self.unscanned:
+            return True
+        return (
+            present is not None and present.kind in ("file", "link") and not present.saved and not self.discard_unsaved
+        )
+
+    def empty_the_folders_that_go(self) -> None:
+        going = {
+            path for path, entry in self.wanted.items() if is_folder(self.present.get(path)) and not is_folder(entry)
+        }
+        if not going:
+            return
+        for path in self.present:
+            if path not in self.wanted and path not in self.not_covered and not going.isdisjoint(parents(path)):
+                is_leftover = STAGED_NAME.fullmatch(split(path)[1])
+                self.want(path, None, None if is_leftover else "added since, in a folder that the undo removes")
+        for path in [path for path in self.not_covered if path in self.present]:
+            for folder in parents(path):
+                if folder in self.wanted and not is_folder(self.wanted[folder]):
+                    del self.wanted[folder]
+                    self.not_covered[folder] = "it holds something that stays"
+
+    def provide_parents(self) -> None:
+        """A folder on the way may since have been deleted, or replaced by a file or a link."""
+        for path in sorted(path for path, entry in self.wanted.items() if entry):
+            for folder in parents(path):
+                present = self.present.get(folder)
+                if is_folder(self.wanted.get(folder, present)) or (present is None and folder not in self.wanted):
+                    continue
+                if folder not in self.not_covered:
+                    self.want(folder, Entry("directory"), "it is no longer a folder")
+                if folder in self.not_covered:
+                    del self.wanted[path]
+                    self.not_covered[path] = "its folder cannot be put back"
+                    break
