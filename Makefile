@@ -21,7 +21,7 @@ lint: .venv/.installed-dev
 	$(BIN)/python manage.py makemigrations --check --dry-run
 
 test-package: .venv/.installed-dev
-	$(BIN)/pytest -m package
+	$(BIN)/pytest -n 2 -m package
 
 test-live: .venv/.installed-dev
 	$(BIN)/pytest -m live

@@ -149,7 +149,7 @@ def execute(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> Tool
     secrets = frozenset((*context.secrets.values(), *passwords))
     return replace(
         result,
-        text=output.cap(context, mask(result.text, secrets)),
+        text=output.cap(context, mask(output.mask(context.secrets, result.text), secrets)),
         data=mask_data(result.data, secrets) if secrets else result.data,
     )
 

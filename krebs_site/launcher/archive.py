@@ -34,13 +34,37 @@ def _add_entry(archive: tarfile.TarFile, entry: str, parent_fd: int, name: str) 
         member.type, member.linkname = tarfile.SYMTYPE, os.readlink(entry, dir_fd=parent_fd)
         archive.addfile(member)
     elif stat.S_ISREG(status.st_mode):
-        with open(os.open(entry, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent_fd), "rb") as file:
+        with os.fdopen(os.open(entry, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent_fd), "rb") as file:
             member.size = os.fstat(file.fileno()).st_size
             archive.addfile(member, file)
 
 
-def staying_inside(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo:
-    """An extraction filter. A link may point anywhere, as in a virtual environment, but nothing is written through it."""
-    checked = (tarfile.tar_filter if member.issym() else tarfile.data_filter)(member, destination)
-    nobody: dict = dict.fromkeys(("uid", "gid", "uname", "gname"))
-    return checked.replace(mode=member.mode & 0o777, deep=False, **nobody)
+def extract(archive: tarfile.TarFile, destination: Path) -> None:
+    """A link may point anywhere, as in a virtual environment. Links are made last, so nothing is written through one.
+
+    tarfile's own filters refuse such links or change modes, and Python has them only from 3.11.4.
+    """
+    links, folders = [], []
+    for member in archive:
+        name = Path(member.name)
+        if name.is_absolute() or ".." in name.parts or not (member.isfile() or member.isdir() or member.issym()):
+            raise tarfile.TarError(f"it may not hold {member.name!r}")
+        path = destination / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if member.issym():
+            links.append((path, member.linkname))
+        elif member.isdir():
+            path.mkdir(exist_ok=True)
+            folders.append((path, member))
+        else:
+            archive.makefile(member, str(path))
+            _set_mode_and_time(path, member)
+    for path, target in links:
+        path.symlink_to(target)
+    for path, member in reversed(folders):
+        _set_mode_and_time(path, member)
+
+
+def _set_mode_and_time(path: Path, member: tarfile.TarInfo) -> None:
+    os.utime(path, (member.mtime, member.mtime))
+    path.chmod(member.mode & 0o777)

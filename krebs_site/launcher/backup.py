@@ -13,7 +13,7 @@ from django.conf import settings
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from krebs_site.launcher import LaunchError
-from krebs_site.launcher.archive import add_folder, staying_inside
+from krebs_site.launcher.archive import add_folder, extract
 from krebs_site.launcher.claims import claim_home
 from krebs_site.launcher.programs import CORE
 from krebs_site.launcher.servers import embedded_servers, require_database
@@ -76,7 +76,7 @@ def _unpack(source: Path, folder: Path) -> None:
     try:
         with gzip.open(source) as stream:
             with tarfile.open(fileobj=stream, mode="r|") as archive:
-                archive.extractall(folder, filter=staying_inside)
+                extract(archive, folder)
             while stream.read(1 << 20):  # The checksum is at the end.
                 pass
     except (OSError, EOFError, tarfile.TarError, zlib.error) as error:

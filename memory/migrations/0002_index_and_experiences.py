@@ -4,6 +4,7 @@ import django.contrib.postgres.fields
 import django.db.models.deletion
 import django.utils.timezone
 import pgvector.django.halfvec
+from django.conf import settings
 from django.db import migrations, models
 
 
@@ -11,10 +12,16 @@ class Migration(migrations.Migration):
 
     dependencies = [
         ('memory', '0001_initial'),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
         pgvector.django.VectorExtension(),
+        migrations.AddField(
+            model_name='memory',
+            name='owner',
+            field=models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL),
+        ),
         migrations.AddField(
             model_name='memory',
             name='awaits_embedding',
@@ -142,8 +149,8 @@ class Migration(migrations.Migration):
                 ('model', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='memory.embeddingmodel')),
             ],
             options={
-                'indexes': [models.Index(fields=['memory', 'model'], name='vectors_of_a_memory')],
-                'constraints': [models.UniqueConstraint(fields=('digest', 'model', 'memory'), name='one_vector_a_text')],
+                'indexes': [models.Index(fields=['digest'], name='vectors_by_text')],
+                'constraints': [models.UniqueConstraint(fields=('memory', 'model', 'digest'), name='one_vector_a_text')],
             },
         ),
         migrations.CreateModel(
@@ -181,11 +188,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='chunk',
-            index=models.Index(fields=['digest'], name='chunks_by_text'),
+            index=models.Index(fields=['memory', 'digest'], name='chunks_by_text'),
         ),
         migrations.AddIndex(
             model_name='chunk',
-            index=models.Index(fields=['memory', 'embedded_by', 'id'], name='chunks_by_model'),
+            index=models.Index(condition=models.Q(('embedded_by', None)), fields=['memory', 'id'], name='chunks_to_embed'),
         ),
         migrations.AddConstraint(
             model_name='postingblock',

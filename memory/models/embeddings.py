@@ -27,8 +27,8 @@ class Embedding(models.Model):
     vector = HalfVectorField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["digest", "model", "memory"], name="one_vector_a_text")]
-        indexes = [models.Index(fields=["memory", "model"], name="vectors_of_a_memory")]
+        constraints = [models.UniqueConstraint(fields=["memory", "model", "digest"], name="one_vector_a_text")]
+        indexes = [models.Index(fields=["digest"], name="vectors_by_text")]
 
     def __str__(self) -> str:
         return str(self.digest)

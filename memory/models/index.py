@@ -46,8 +46,8 @@ class Chunk(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["file", "position"], name="chunks_in_order"),
-            models.Index(fields=["digest"], name="chunks_by_text"),
-            models.Index(fields=["memory", "embedded_by", "id"], name="chunks_by_model"),
+            models.Index(fields=["memory", "digest"], name="chunks_by_text"),
+            models.Index(fields=["memory", "id"], condition=models.Q(embedded_by=None), name="chunks_to_embed"),
         ]
 
     def __str__(self) -> str:

@@ -15,6 +15,7 @@ class Memory(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     name = models.CharField(max_length=200)
     folder = models.TextField(blank=True, help_text="A host directory. Empty for one that Krebs manages.")
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
     created_at = models.DateTimeField(auto_now_add=True)
 
     file_count = models.PositiveIntegerField(default=0, editable=False)

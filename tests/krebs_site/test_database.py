@@ -1,3 +1,4 @@
+import psycopg
 from django.db import connection
 
 
@@ -6,3 +7,16 @@ def test_pgvector_can_be_used(db):
         cursor.execute("CREATE EXTENSION IF NOT EXISTS vector")
         cursor.execute("SELECT '[0,3]'::vector <-> '[4,0]'::vector, lower('ÄÖ')")
         assert cursor.fetchone() == (5, "äö")
+
+
+def test_connections_that_the_server_dropped_are_replaced_unnoticed(transactional_db, settings):
+    connection.close()
+    for idle in [connection.pool.getconn() for _ in range(8)]:
+        connection.pool.putconn(idle)
+    with psycopg.connect(settings.DATABASE_URL) as other:
+        query = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s"
+        assert other.execute(query, [connection.settings_dict["NAME"]]).rowcount >= 8
+
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1")
+        assert cursor.fetchone() == (1,)

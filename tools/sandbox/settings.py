@@ -24,3 +24,9 @@ class SandboxSettings(BaseModel):
     network: bool = True
     mounts: tuple[Mount, ...] = ()
     environment: dict[str, str] = {}
+
+
+class RehearsalSettings(SandboxSettings):
+    """The context's workspace is a copy, and nothing outside it may change."""
+
+    stands_for: str

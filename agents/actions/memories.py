@@ -1,0 +1,94 @@
+"""Making memories, and changing or forgetting what they hold.
+
+The audit trail names what was changed and never quotes it, or forgetting would leave a copy there.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.conf import settings
+from django.db import transaction
+
+from agents import audit
+from agents.access import Actor, require_administrator
+from agents.errors import Conflict, Invalid, validating
+from agents.learning.access import require_operator
+from memory import notes
+from memory.folder import NoteError
+from memory.health import folder_problem
+from memory.models import Experience, Memory
+from memory.scanning import request_sync
+from memory.storable import storable_text
+
+
+@transaction.atomic
+def create_memory(actor: Actor, name: str, folder: str = "") -> Memory:
+    """With a folder, the notes in it are attached as they are."""
+    memory = Memory(name=storable_text(name).strip(), owner=actor)
+    with validating():
+        memory.clean_fields(exclude=[field.name for field in Memory._meta.fields if field.name != "name"])
+    if folder:
+        require_administrator(actor, "attach a folder of the host")
+        memory.folder, memory.syncs_requested = host_folder(folder), 1
+        if problem := folder_problem(memory):
+            raise Invalid(problem, field="folder")
+    memory.save()
+    audit.record(actor, "memory.create", memory, after={"folder": memory.folder})
+    return memory
+
+
+def host_folder(folder: str) -> str:
+    if folder != storable_text(folder) or not (path := Path(os.path.expanduser(folder))).is_absolute():  # noqa: PTH111
+        raise Invalid("Give the folder as an absolute path.", field="folder")
+    path = Path(os.path.realpath(path))
+    if path.is_relative_to(settings.KREBS_HOME) or settings.KREBS_HOME.is_relative_to(path):
+        raise Invalid("The folder overlaps Krebs's own data, so it could show other memories' notes.", field="folder")
+    return str(path)
+
+
+def sync_memory(actor: Actor, memory: Memory) -> Memory:
+    """`indexing` is true from now until the folder has been scanned and embedded."""
+    require_operator(actor, memory)
+    request_sync(Memory.objects.filter(id=memory.id))
+    memory.refresh_from_db()
+    return memory
+
+
+def write_note(actor: Actor, memory: Memory, path: str, text: str, digest: str = "") -> None:
+    """With the `digest` of the note as it was opened, a change made by someone else meanwhile is a conflict."""
+    require_operator(actor, memory)
+    with refusing():
+        notes.replace_note(memory, path, text, digest)
+    audit.record(actor, "memory.write", memory, after={"path": path})
+
+
+def forget_note(
+    actor: Actor, memory: Memory, path: str, lines: tuple[int, int] | None = None, digest: str = ""
+) -> None:
+    """Remove a note, or a range of its lines, from the folder, the index and the embedding cache."""
+    require_operator(actor, memory)
+    with refusing():
+        if lines:
+            notes.remove_lines(memory, path, *lines, digest)
+        else:
+            notes.remove_note(memory, path, digest)
+    audit.record(actor, "memory.forget", memory, before={"path": path, "lines": lines})
+
+
+@transaction.atomic
+def forget_experience(actor: Actor, experience: Experience) -> None:
+    require_operator(actor, experience.memory)
+    Experience.objects.filter(id=experience.id).delete()
+    audit.record(actor, "memory.forget", experience.memory, before={"experience": experience.id})
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    try:
+        yield
+    except notes.NoteChanged as error:
+        raise Conflict(str(error)) from error
+    except NoteError as error:
+        raise Invalid(str(error)) from error

@@ -1,0 +1,65 @@
+"""Adding and removing the skills that Krebs manages."""
+
+import fcntl
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.db import transaction
+
+from agents import audit
+from agents.access import Actor, require_administrator
+from agents.errors import Conflict, Invalid
+from agents.skills import Skill
+from agents.skills.library import managed_place
+from agents.skills.scanning import scan
+from agents.skills.uploads import Upload, scratch_folder, staged
+
+
+def upload_skills(actor: Actor, files: list[Upload], *, replace: bool = False) -> list[Skill]:
+    """`files` are those of a folder, or one zip. If any skill in it is refused, none is added."""
+    require_administrator(actor, "upload skills")
+    with staged(files) as skills, _managed_skills() as existing, scratch_folder() as discarded:
+        targets = _targets(skills, existing, replace)
+        with transaction.atomic():
+            for number, (target, skill) in enumerate(targets.items()):
+                old = existing.get(skill.name.casefold())
+                audit.record(actor, "skill_uploaded", skill.name, old and old.description, skill.description)
+                if old:
+                    target.rename(discarded / str(number))
+                skill.folder.rename(target)
+        return [skill for skill in scan(managed_place()).skills if skill.folder in targets]
+
+
+def remove_skill(actor: Actor, name: str) -> None:
+    require_administrator(actor, "remove skills")
+    with _managed_skills() as existing, scratch_folder() as discarded, transaction.atomic():
+        if not (skill := existing.get(name.casefold())):
+            raise Invalid(f"No uploaded skill is named {name}. Any other is removed from its folder.", field="name")
+        audit.record(actor, "skill_removed", skill.name, skill.description)
+        skill.folder.rename(discarded / "skill")
+
+
+@contextmanager
+def _managed_skills() -> Iterator[dict[str, Skill]]:
+    """By name, with the folder locked."""
+    place = managed_place()
+    place.root.mkdir(parents=True, exist_ok=True)
+    with (place.root / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield {skill.name.casefold(): skill for skill in scan(place).skills}
+
+
+def _targets(skills: list[Skill], existing: dict[str, Skill], replace: bool) -> dict[Path, Skill]:
+    targets: dict[Path, Skill] = {}
+    for skill in skills:
+        old = existing.get(skill.name.casefold())
+        if old and not replace:
+            raise Conflict(f"A skill named {old.name} is there already. Choose to replace it.", name=old.name)
+        folder_name = re.sub(r"[^\w -]", "-", skill.name).strip("_")[:60] or "skill"
+        target = old.folder if old else managed_place().root / folder_name
+        if target in targets or (not old and target.exists()):
+            raise Conflict(f"The folder {target} is taken by something else. Give {skill.name} another name.")
+        targets[target] = skill
+    return targets

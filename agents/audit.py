@@ -1,0 +1,64 @@
+"""The audit trail: a hash chain of decisions, policy changes, undos and lifecycle changes."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import connection, models, transaction
+from django.utils import timezone
+
+from agents.access import Actor, name_of
+from agents.models import Agent, AuditEntry
+from memory.storable import storable
+
+CHAIN_LOCK = 0x4B524542
+
+
+@transaction.atomic(savepoint=False)
+def record(
+    actor: Actor,
+    action: str,
+    subject: models.Model,
+    before: Any = None,
+    after: Any = None,
+    *,
+    agent: Agent | None = None,
+) -> AuditEntry:
+    """Append an entry. The chain stays locked until the commit, so take every other lock first."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [CHAIN_LOCK])
+    number, previous = AuditEntry.objects.order_by("number").values_list("number", "hash").last() or (0, "")
+    entry = AuditEntry(
+        number=number + 1,
+        created_at=timezone.now(),
+        actor=name_of(actor),
+        action=action,
+        subject=storable(str(subject)[:300]),
+        subject_id=str(subject.pk),
+        agent_id=agent.id if agent else None,
+        before=json.dumps(storable(before), ensure_ascii=False),
+        after=json.dumps(storable(after), ensure_ascii=False),
+        previous_hash=previous,
+    )
+    entry.hash = entry.computed_hash()
+    entry.save(force_insert=True)
+    return entry
+
+
+@dataclass(frozen=True)
+class Verification:
+    entries: int
+    # The last sound hash. Kept elsewhere, it also shows a chain that was cut short or rewritten whole.
+    head: str
+    problem: str = ""
+
+
+def verify() -> Verification:
+    count, head = 0, ""
+    for entry in AuditEntry.objects.order_by("number").iterator():
+        if entry.number != count + 1:
+            return Verification(count, head, f"Entry {count + 1} is missing.")
+        if entry.previous_hash != head or entry.hash != entry.computed_hash():
+            return Verification(count, head, f"Entry {entry.number} was altered.")
+        count, head = entry.number, entry.hash
+    return Verification(count, head)

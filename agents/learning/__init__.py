@@ -1,0 +1,1 @@
+"""What agents learn from their runs, and what they recall for the next."""

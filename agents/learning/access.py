@@ -1,0 +1,23 @@
+"""Who may read and change a memory."""
+
+from django.contrib.auth.models import User
+from django.db.models import Q, QuerySet
+
+from agents.access import Actor, Visitor, agents_for, is_administrator, reads_everything
+from agents.errors import Forbidden
+from agents.models import Role
+from memory.models import Memory
+
+
+def memories_for(user: Visitor | None, role: str = Role.VIEWER) -> QuerySet[Memory]:
+    """Someone's own memories, and those of the agents with which they have the role."""
+    if is_administrator(user) or (role == Role.VIEWER and reads_everything(user)):
+        return Memory.objects.all()
+    if not isinstance(user, User) or not user.is_active:
+        return Memory.objects.none()
+    return Memory.objects.filter(Q(owner=user) | Q(id__in=agents_for(user, role).values("memory")))
+
+
+def require_operator(actor: Actor, memory: Memory) -> None:
+    if not memories_for(actor, Role.OPERATOR).filter(id=memory.id).exists():
+        raise Forbidden(f"Changing {memory.name} needs the operator role with an agent that uses it.")

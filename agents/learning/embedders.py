@@ -1,0 +1,58 @@
+"""Embedders that use a provider's model."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from threading import Thread
+
+from agents import model_access
+from agents.providers.base import Embeddings, ProviderError
+from memory.embedders import EmbedderError, Identity, Vector
+
+INDEXING_SECONDS = 300
+# A run waits for its question to be embedded, and does well enough on keywords.
+QUERY_SECONDS = 5
+
+
+class ProviderEmbedder:
+    def __init__(self, model: str) -> None:
+        self.model = model
+
+    def identity(self) -> Identity:
+        provider, _, name = self.model.partition("/")
+        if not name:
+            raise EmbedderError(
+                f"KREBS_EMBEDDER is {self.model}. Set it to local, multilingual, none or provider/model."
+            )
+        try:
+            return Identity(provider, model_access.find_endpoint(self.model).base_url, name)
+        except ProviderError as error:
+            raise EmbedderError(str(error)) from error
+
+    def embed(self, texts: Sequence[str]) -> list[Vector]:
+        return request_embeddings(self.model, texts, INDEXING_SECONDS).vectors
+
+    def embed_query(self, text: str) -> Vector:
+        return request_embeddings(self.model, [text], QUERY_SECONDS).vectors[0]
+
+
+def request_embeddings(model: str, texts: Sequence[str], timeout: float) -> Embeddings:
+    """Every embedding that a memory asks of a provider passes through here."""
+    answer: Future[Embeddings] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(provider.embed(name, texts))
+        except Exception as error:
+            answer.set_exception(error)
+
+    try:
+        provider, name = model_access.connect(model)
+        Thread(target=ask, name="embed", daemon=True).start()
+        embeddings = answer.result(timeout)
+    except ProviderError as error:
+        raise EmbedderError(f"{model} cannot embed: {error}") from error
+    except TimeoutError as error:
+        raise EmbedderError(f"{model} did not answer within {timeout:g} seconds.") from error
+    if len(embeddings.vectors) != len(texts):
+        raise EmbedderError(f"{model} gave {len(embeddings.vectors)} vectors for {len(texts)} texts.")
+    return embeddings

@@ -1,0 +1,78 @@
+"""What a memory has to say about a new task."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+
+from memory.chunking import count_tokens
+from memory.embedders import configured_embedder
+from memory.experiences import similar_experiences
+from memory.models import Experience, Memory
+from memory.query import Query, prepare
+from memory.quoting import as_data, quoted, quoted_hit
+from memory.search import find_notes
+
+MAX_NOTES = 12
+MAX_EXPERIENCES = 5
+# Experiences come first, but must leave room for notes.
+EXPERIENCES_SHARE = 0.5
+
+logger = logging.getLogger(__name__)
+
+Source = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Recall:
+    text: str = ""
+    sources: list[Source] = field(default_factory=list)
+
+
+def recall(memory_id: UUID, task: str) -> Recall:
+    """A run can do without its memory, so this never raises."""
+    try:
+        memory = Memory.objects.get(id=memory_id)
+        if not settings.KREBS_RECALL_TOKENS or not (memory.chunk_count or memory.experiences.exists()):
+            return Recall()
+        return within_budget(prepare(memory, task, configured_embedder()), settings.KREBS_RECALL_TOKENS)
+    except Exception:
+        logger.exception("Nothing could be recalled from memory %s.", memory_id)
+        return Recall()
+
+
+def within_budget(query: Query, tokens: int) -> Recall:
+    quotes: list[str] = []
+    sources = []
+    for items, budget in ((experiences(query), tokens * EXPERIENCES_SHARE), (notes(query), tokens)):
+        for quote, source in items:
+            if count_tokens(as_data([*quotes, quote])) <= budget:
+                quotes.append(quote)
+                sources.append(source)
+    return Recall(as_data(quotes), sources) if quotes else Recall()
+
+
+def experiences(query: Query) -> Iterator[tuple[str, Source]]:
+    for found, score in similar_experiences(query, MAX_EXPERIENCES):
+        source = {"type": "experience", "id": str(found.id), "kind": found.kind, "tool": found.tool_id}
+        yield quoted_experience(found), {**source, "text": str(found), "score": score}
+
+
+def quoted_experience(experience: Experience) -> str:
+    times = f", {experience.occurrences} times" if experience.occurrences > 1 else ""
+    return quoted(
+        f"{experience.kind} on a similar task{times}, last on {experience.last_seen_at:%Y-%m-%d}",
+        f"Task: {experience.task[:160]}\n{experience}",
+    )
+
+
+def notes(query: Query) -> Iterator[tuple[str, Source]]:
+    seen = set()
+    for hit in find_notes(query, MAX_NOTES, only_related=True):
+        if hit.excerpt not in seen:
+            seen.add(hit.excerpt)
+            source = {"type": "note", "path": hit.path, "start_line": hit.start_line, "end_line": hit.end_line}
+            yield quoted_hit(hit), {**source, "text": hit.excerpt, "score": hit.score}

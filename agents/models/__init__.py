@@ -1,0 +1,11 @@
+# ruff: noqa: F401
+from agents.models.agents import Agent, AutonomyLevel, StateChange
+from agents.models.audit import AuditEntry
+from agents.models.confirmations import Confirmation
+from agents.models.executions import Execution
+from agents.models.people import AgentRole, ApiToken, Role, SignInLink
+from agents.models.permissions import Baseline, PolicyVersion, RememberedRule, ToolPermissions
+from agents.models.providers import ProviderAccount
+from agents.models.runs import Event, Run
+from agents.models.sessions import Message, Prefix, Session
+from agents.models.workers import Lane, Process

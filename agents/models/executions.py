@@ -1,0 +1,89 @@
+import uuid
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.utils import timezone
+
+from agents.models.agents import Agent
+from agents.models.runs import Run
+from agents.models.tracking import TracksChanges
+from memory.models import Memory
+
+
+def text_list() -> ArrayField:
+    return ArrayField(models.TextField(), null=True, blank=True)
+
+
+class Execution(TracksChanges):
+    """One tool call, whether it ran or not."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        RUNNING = "running"
+        COMPLETED = "completed"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    execution_id = models.UUIDField(unique=True, default=uuid.uuid4, editable=False)
+    agent = models.ForeignKey(Agent, models.PROTECT, related_name="executions", db_index=False)
+    memory = models.ForeignKey(Memory, models.PROTECT, related_name="executions")
+    task = models.ForeignKey(Run, models.PROTECT, null=True, related_name="executions", db_index=False)
+    task_type = models.CharField(max_length=9, blank=True)
+    task_description = models.CharField(max_length=200, blank=True)
+    # The reply that made this call. Calls that Krebs or an outside client made have none.
+    message_id = models.BigIntegerField(null=True, blank=True)
+    tool_id = models.CharField(max_length=200)
+    tool_name = models.CharField(max_length=200, blank=True)
+    tool_category = models.CharField(max_length=50, blank=True)
+    input = models.JSONField(default=dict)
+    # {"text": what the model reads, "data": more for pages, "images": [...]}
+    output = models.JSONField(null=True, blank=True)
+    success = models.BooleanField(null=True)
+    exit_code = models.IntegerField(null=True, blank=True)
+    execution_time_ms = models.PositiveIntegerField(default=0, db_default=0)
+    memory_used_mb = models.DecimalField(max_digits=10, decimal_places=2, null=True, blank=True)
+    tokens_used = models.PositiveIntegerField(default=0, db_default=0)
+    status = models.CharField(max_length=9, choices=Status, default=Status.PENDING, db_default=Status.PENDING)
+    created_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True, blank=True)
+    completed_at = models.DateTimeField(null=True, blank=True)
+
+    # How it was judged. These facts outlive the output.
+    verdict = models.CharField(max_length=5, blank=True, db_default="")
+    rule = models.TextField(blank=True, db_default="")
+    policy_version = models.PositiveIntegerField(default=0, db_default=0)
+    baseline_version = models.PositiveIntegerField(default=0, db_default=0)
+    paths = text_list()
+    hosts = text_list()
+    approved_by = text_list()
+    denied_by = models.CharField(max_length=150, blank=True, db_default="")
+    denial_reason = models.TextField(blank=True, db_default="")
+
+    # For a call that can write: the snapshots taken before it, and the files that it changed.
+    snapshot = models.JSONField(null=True, blank=True)
+    changes = models.JSONField(null=True, blank=True)
+
+    rating = models.PositiveSmallIntegerField(null=True, blank=True)
+    rating_note = models.TextField(blank=True, db_default="")
+
+    class Meta:
+        db_table = "agent_executions"
+        indexes = [
+            models.Index(fields=["agent", "id"], name="executions_by_agent"),
+            models.Index(fields=["task", "id"], name="executions_by_run"),
+            models.Index(fields=["tool_id"], name="executions_by_tool"),
+            models.Index(fields=["status"], name="executions_by_status"),
+            models.Index(fields=["created_at"], name="executions_by_time"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.tool_id} ({self.status})"
+
+    @property
+    def call_id(self) -> str:
+        """Krebs's own id for the call, which is the one that models see."""
+        return f"call_{self.execution_id.hex}"
+
+    @property
+    def text(self) -> str:
+        return (self.output or {}).get("text", "")

@@ -1,0 +1,99 @@
+"""An agent as a run sees it: read once, and again when the agent's revision changes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+
+from agents.behavior import Behavior
+from agents.models import Agent, Baseline, Run
+from agents.policies import baseline_document, build_policy, policy_document
+from tools import registry, stages
+from tools.context import NetworkUse, ToolContext
+from tools.policy import may_use
+from tools.policy.rules import Policy
+from tools.sandbox.settings import SandboxSettings
+from tools.spec import Tool
+
+
+@dataclass
+class Profile:
+    agent: Agent
+    policy: Policy
+    baseline_version: int
+    # Of the run that delegated the work. A child has only what both may do.
+    parent: "Profile | None" = None
+
+    @classmethod
+    def load(cls, agent_id: UUID, parent_run_id: UUID | None = None) -> "Profile":
+        parent = None
+        if parent_run_id:
+            parent = cls.load(*Run.objects.values_list("agent", "parent").get(id=parent_run_id))
+        agent = Agent.objects.select_related("permissions", "workspace", "memory").get(id=agent_id)
+        baseline = Baseline.current()
+        policy = build_policy(policy_document(agent), baseline_document(baseline), parent and parent.policy)
+        return cls(agent, policy, baseline.version, parent)
+
+    @property
+    def revisions(self) -> tuple[int, ...]:
+        return (self.agent.revision, *(self.parent.revisions if self.parent else ()))
+
+    @cached_property
+    def behavior(self) -> Behavior:
+        return self.agent.conduct
+
+    @cached_property
+    def sandbox(self) -> SandboxSettings:
+        own = SandboxSettings.model_validate(self.agent.sandbox)
+        return own if not self.parent or self.parent.sandbox.network else own.model_copy(update={"network": False})
+
+    @cached_property
+    def root(self) -> Path:
+        return self.agent.workspace.root
+
+    @cached_property
+    def home(self) -> Path:
+        return settings.KREBS_HOME / "homes" / str(self.agent.id)
+
+    def has_switched_on(self, tool: Tool) -> bool:
+        return tool.toolset in self.agent.toolsets and (not self.parent or self.parent.has_switched_on(tool))
+
+    @cached_property
+    def tools(self) -> list[Tool]:
+        """What the model is offered."""
+        usable = (t for t in registry.all_tools() if self.has_switched_on(t) and may_use(self.policy, t.id, t.risk))
+        return sorted(usable, key=lambda tool: tool.id)
+
+    def context(self, tool: Tool | None = None, run: Run | None = None, **more: Any) -> ToolContext:
+        """What a call is judged and run with. Secrets are added only when it runs."""
+        agent, most_requests = self.agent, self.behavior.max_network_requests
+        context = ToolContext(
+            workspace=self.root,
+            home=self.home,
+            policy=stages.narrowed(self.policy, tool, self.root) if tool else self.policy,
+            sandbox=self.sandbox,
+            backend=agent.backend,
+            timeout=min(tool.timeout, self.behavior.tool_timeout) if tool else self.behavior.tool_timeout,
+            agent_id=agent.id,
+            memory_id=agent.memory_id,
+            workspace_id=agent.workspace_id,
+            **more,
+        )
+        if run is None:
+            return context
+        left = None if most_requests is None else max(0, most_requests - run.network_requests)
+        return replace(context, run_id=run.id, session_id=run.session_id, network=NetworkUse(requests_left=left))
+
+    def resource_share(self, run: Run) -> float:
+        """The largest share of any limit that the run has used."""
+        limits = self.behavior
+        uses = [
+            (run.steps, limits.max_steps),
+            (run.total_tokens, limits.max_tokens_per_task),
+            (run.network_requests, limits.max_network_requests),
+            (run.active_seconds, limits.task_timeout),
+        ]
+        return max(used / limit for used, limit in uses if limit)

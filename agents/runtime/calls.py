@@ -1,0 +1,123 @@
+"""The one path of every tool call, whoever made it.
+
+Identify, validate, check permission, assess risk, confirm, take the workspace's turn, then run between the hooks
+and record. A call goes down the path again at each step, so it is always judged by the policy as it is now.
+"""
+
+from agents.judging import Judged, grounds, judge_call
+from agents.models import Confirmation, Execution, Run
+from agents.runtime.asking import Ask, Rehearse
+from agents.runtime.invoking import Invoke, Prepare
+from agents.runtime.loop_guard import last_word_from_a_person
+from agents.runtime.settling import close_request, refuse_call
+from agents.runtime.state import RunState
+from agents.runtime.steps import Next, Rest, failure
+from memory.storable import storable
+from tools.policy.rules import Outcome
+from tools.results import ToolError
+
+Status = Confirmation.Status
+BLOCKED = "Blocked: nobody decided on a request before it expired."
+
+
+def next_for(state: RunState) -> Next | None:
+    """The next step of the first open call. Calls run in the order in which they were made."""
+    for execution in [call for call in state.calls if call.id not in state.suspended]:
+        request = state.requests.get(execution.id)
+        judged = screen(state, execution)
+        if request and request.status == Status.EXPIRED and state.run.kind == Run.Kind.SCHEDULED:
+            return failure(BLOCKED)
+        if judged is None:
+            continue
+        if needs_approval(state, execution, judged):
+            return ask(state, execution, judged)
+        if judged.tool.can_write(judged.arguments) and not execution.snapshot:
+            return Prepare(execution, judged)
+        return Invoke(execution, judged)
+    if waiting_for := next(iter(state.suspended.values()), ""):
+        return Rest(waiting_for, f"waiting for {'an answer' if waiting_for == 'answer' else 'a child run'}")
+    return None
+
+
+def screen(state: RunState, execution: Execution) -> Judged | None:
+    """Judge a call. If it cannot run, end it with a result that says why, and return None."""
+    try:
+        judged = judge_call(state.profile, execution.tool_id, execution.input, state.run, by_krebs=state.own(execution))
+    except ToolError as error:
+        return refuse(state, execution, str(error))
+    note_verdict(state, execution, judged)
+    request = state.requests.get(execution.id)
+    if request and request.status == Status.EXPIRED:
+        return refuse(state, execution, "Not run: the request for approval expired before anyone decided.")
+    if request and request.status == Status.DENIED:
+        execution.denied_by, execution.denial_reason = request.decided_by, request.reason
+        return refuse(state, execution, denial(request))
+    if judged.verdict.outcome == Outcome.DENY:
+        return refuse(state, execution, f"Denied by policy. {grounds(judged.verdict)}")
+    if judged.verdict.outcome == Outcome.ASK and not request and (earlier := earlier_denial(state.run, execution)):
+        return refuse(state, execution, denial(earlier))
+    if request and request.pending:
+        if judged.verdict.outcome == Outcome.ALLOW:
+            close_request(state.run, request, Status.CANCELLED, "The policy no longer asks for this call.")
+        elif request.approvals_needed < judged.verdict.approvals:
+            request.approvals_needed = judged.verdict.approvals
+            request.save(update_fields=["approvals_needed"])
+    return judged
+
+
+def needs_approval(state: RunState, execution: Execution, judged: Judged) -> bool:
+    request = state.requests.get(execution.id)
+    approved = request and request.status == Status.APPROVED and len(request.votes) >= judged.verdict.approvals
+    return judged.verdict.outcome == Outcome.ASK and not approved
+
+
+def ask(state: RunState, first: Execution, judged: Judged) -> Next:
+    """Ask about all the calls of the turn at once, so that a person decides them in one sitting."""
+    calls = [(first, judged)]
+    for later in state.calls[state.calls.index(first) + 1 :]:
+        if later_judged := screen(state, later):
+            calls.append((later, later_judged))
+    pending = {id: request for id, request in state.requests.items() if request.pending}
+    if first.id not in pending:
+        return Ask(askable(state, calls))
+    for execution, judged in calls:
+        if execution.id in pending and pending[execution.id].rehearsal_wanted:
+            return Rehearse(execution, judged)
+    return Rest("approval", "waiting for approval")
+
+
+def askable(state: RunState, calls: list[tuple[Execution, Judged]]) -> list[tuple[Execution, Judged]]:
+    """A call on a file that an earlier one will change is asked about later, when its preview can be true."""
+    chosen, written = [], set[str]()
+    for execution, judged in calls:
+        request = state.requests.get(execution.id)
+        touched = {*judged.call.reads, *judged.call.writes}
+        if needs_approval(state, execution, judged) and not (request and request.pending) and not touched & written:
+            chosen.append((execution, judged))
+        written.update(judged.call.writes)
+    return chosen
+
+
+def note_verdict(state: RunState, execution: Execution, judged: Judged) -> None:
+    verdict, call = judged.verdict, judged.call
+    execution.verdict = verdict.outcome.value
+    execution.rule = storable(verdict.reasons[0].rule) if verdict.reasons else ""
+    execution.policy_version = state.profile.agent.policy_version
+    execution.baseline_version = state.profile.baseline_version
+    execution.paths = storable(list(dict.fromkeys((*call.reads, *call.writes)))) or None
+    execution.hosts = execution.hosts or judged.hosts or None
+
+
+def refuse(state: RunState, execution: Execution, why: str) -> None:
+    refuse_call(state.run, execution, why)
+    state.note_ended([execution])
+
+
+def earlier_denial(run: Run, execution: Execution) -> Confirmation | None:
+    denials = run.confirmations.filter(status=Status.DENIED, tool=execution.tool_id, arguments=execution.input)
+    return denials.filter(execution__message_id__gt=last_word_from_a_person(run)).first()
+
+
+def denial(request: Confirmation) -> str:
+    reason = f": {request.reason}" if request.reason else "."
+    return f"Denied by {request.decided_by}{reason}\nDo not repeat this call or seek another way to the same effect."

@@ -1,0 +1,67 @@
+"""The snapshots taken before a writing call, as `Execution.snapshot` keeps them."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from agents.judging import Judged
+from tools import snapshots
+from tools.context import ToolContext
+from tools.models.workspaces import Workspace
+from tools.policy.network import is_open
+from tools.results import ToolError
+from tools.sandbox.settings import SandboxSettings
+
+logger = logging.getLogger(__name__)
+
+Checkpoint = dict[str, Any]
+
+
+def can_roll_back(workspace: Workspace, judged: Judged) -> bool:
+    """Whether all that the call can do lies in files that only Krebs changes."""
+    context = judged.context
+    if not workspace.managed:
+        return False
+    if not judged.tool.sandboxed:
+        return judged.tool.category == "file_write"
+    online = context.sandbox.network and is_open(context.policy)
+    return context.sandbox.kind != "none" and not online and judged.tool.category != "code_sql"
+
+
+def at_home(context: ToolContext) -> ToolContext:
+    """Commands can also write to the agent's home, which is snapshotted like a workspace of its own."""
+    context.home.mkdir(parents=True, exist_ok=True)
+    return replace(
+        context, workspace=context.home, workspace_id=context.agent_id, backend={}, sandbox=SandboxSettings()
+    )
+
+
+def take_checkpoint(judged: Judged, rolls_back: bool) -> Checkpoint:
+    taken = {"workspace": snapshots.take(judged.context)}
+    if rolls_back and judged.tool.sandboxed:
+        taken["home"] = snapshots.take(at_home(judged.context))
+    complete = all(snapshot.complete for snapshot in taken.values())
+    return {"rolls_back": rolls_back and complete, **{name: snapshot.as_json() for name, snapshot in taken.items()}}
+
+
+def changes_since(checkpoint: Checkpoint, context: ToolContext) -> list[dict[str, Any]] | None:
+    """None when they cannot be told."""
+    try:
+        before = snapshots.Snapshot.from_json(checkpoint["workspace"])
+        return [change.as_json() for change in snapshots.changes(before, snapshots.take(context))]
+    except ToolError as error:
+        logger.warning("The changes of a call are unknown: %s", error)
+        return None
+
+
+def roll_back(checkpoint: Checkpoint, context: ToolContext) -> bool:
+    if not checkpoint["rolls_back"]:
+        return False
+    try:
+        snapshots.roll_back(context, snapshots.Snapshot.from_json(checkpoint["workspace"]))
+        if "home" in checkpoint:
+            snapshots.roll_back(at_home(context), snapshots.Snapshot.from_json(checkpoint["home"]))
+    except ToolError as error:
+        logger.warning("A call could not be rolled back: %s", error)
+        return False
+    return True

@@ -1,0 +1,88 @@
+"""A session's conversation as the model is to see it, read once and then kept in memory."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from django.db.models import Q
+
+from agents.messages import PARTS, Part, Picture, Thinking, ToolReturn, Turn
+from agents.models import Execution, Message, Run, Session
+from memory.storable import storable
+
+
+def encode_parts(parts: Sequence[Part]) -> str:
+    return PARTS.dump_json(PARTS.validate_python(storable(PARTS.dump_python(tuple(parts))))).decode()
+
+
+def tool_return(execution: Execution) -> ToolReturn:
+    pictures = tuple(Picture(**image) for image in (execution.output or {}).get("images", ()))
+    return ToolReturn(execution.call_id, execution.text, failed=not execution.success, pictures=pictures)
+
+
+class History:
+    """`entries` pairs each turn with the id of its message. The results of a reply's calls share the reply's id."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.entries: list[tuple[int, Turn]] = []
+        self.summary: Message | None = None
+        # The message that the conversation ends on.
+        self.last: Message | None = None
+        # The ended calls of the newest reply, until all of them have ended.
+        self.ended: list[Execution] = []
+        self.load()
+
+    def load(self) -> None:
+        session, is_summary = self.session, Q(kind=Message.Kind.SUMMARY)
+        if session.context_from:
+            self.last = self.summary = session.messages.filter(is_summary).latest("id")
+            self.entries.append((0, Turn("user", self.summary.parts)))
+        calls = defaultdict(list)
+        executions = Execution.objects.filter(task__session=session, message_id__gte=session.context_from)
+        for execution in executions.exclude(output=None).only("execution_id", "message_id", "output", "success"):
+            calls[execution.message_id].append(execution)
+        for message in session.messages.filter(~is_summary, id__gte=session.context_from).order_by("id"):
+            self.append(message)
+            self.add_results(calls[message.id])
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [turn for _, turn in self.entries]
+
+    def write(self, run: Run, kind: str, parts: Sequence[Part]) -> Message:
+        role = "assistant" if kind == Message.Kind.REPLY else "user"
+        content = encode_parts(parts)
+        message = Message.objects.create(
+            session_id=run.session_id, run_id=run.id, role=role, kind=kind, content=content
+        )
+        self.append(message)
+        return message
+
+    def append(self, message: Message) -> None:
+        role: Literal["user", "assistant"] = "assistant" if message.role == "assistant" else "user"
+        turn = Turn(role, message.parts)
+        self.entries.append((message.id, without_thinking(turn) if message.id < self.session.thinking_from else turn))
+        self.last, self.ended = message, []
+
+    def add_results(self, executions: Iterable[Execution]) -> None:
+        """Once every call of the newest reply has ended, their results follow it, in the order of the calls."""
+        self.ended += executions
+        if not self.ended:
+            return
+        message_id, reply = self.entries[-1]
+        if len(self.ended) == len(reply.calls):
+            in_order = sorted(self.ended, key=lambda execution: execution.id)
+            self.entries.append((message_id, Turn("user", tuple(map(tool_return, in_order)))))
+            self.ended = []
+
+    def drop_thinking(self) -> None:
+        """Thinking is bound to everything before it, so it cannot follow a changed prefix."""
+        self.session.thinking_from = self.last.id + 1 if self.last else 0
+        self.entries = [(message_id, without_thinking(turn)) for message_id, turn in self.entries]
+
+
+def without_thinking(turn: Turn) -> Turn:
+    kept = tuple(part for part in turn.parts if not isinstance(part, Thinking))
+    return turn if len(kept) == len(turn.parts) else replace(turn, parts=kept, encoded={})

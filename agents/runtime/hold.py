@@ -1,0 +1,128 @@
+"""A worker's hold on one run: a lease with a fencing number."""
+
+import contextvars
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import connection, transaction
+
+from agents import events
+from agents.runtime.state import RunState
+from agents.runtime.steps import Leash, Step
+
+# How long the loop's own work between two steps may take before the lease is left to lapse.
+BETWEEN_STEPS = 60.0
+
+# The time-out ends the transaction of a frozen worker, whose lock would otherwise keep every successor out.
+LOCK_RUN = """
+    SELECT run.fence, run.revision, agent.revision, set_config('idle_in_transaction_session_timeout', %s, true)
+    FROM agents_run run JOIN agents_agent agent ON agent.id = run.agent_id
+    WHERE run.id = %s FOR NO KEY UPDATE OF run
+"""
+
+
+class LeaseLost(Exception):
+    """The run is another worker's now, or soon will be. Write nothing more."""
+
+
+@dataclass(frozen=True)
+class Performed:
+    step: Step
+    # The value of `Run.recorded` when it began.
+    number: int
+    seconds: float
+    outcome: Future
+    # Why it was given up, when it has no outcome: timeout, cancel or handover.
+    abandoned: str = ""
+
+
+class Hold:
+    def __init__(self, run_id: UUID, fence: int, claimed_at: float) -> None:
+        self.run_id, self.fence = run_id, fence
+        self.valid_until = claimed_at + settings.KREBS_LEASE_SECONDS
+        # The heartbeat renews the lease only up to here, so a stuck run is found like a dead worker's.
+        self.due_by = claimed_at + BETWEEN_STEPS
+        # The worker is stopping: begin no further step.
+        self.leaving = False
+        self.state: RunState | None = None
+        self.interruption = ""
+        self.stirred = threading.Event()
+
+    def still_held(self) -> bool:
+        return self.interruption != "lost" and time.monotonic() < self.valid_until
+
+    def interrupt(self, why: str) -> None:
+        """Stop the step that is being performed: cancel, handover or lost."""
+        if self.interruption != "lost":
+            self.interruption = why
+        self.stirred.set()
+
+    @contextmanager
+    def transaction(self) -> Iterator[RunState]:
+        """The only way in which a worker writes a run. It checks the fence first."""
+        try:
+            with transaction.atomic():
+                state = self.lock()
+                status_before = state.run.status
+                yield state
+                events.save(state.run, status_before)
+        except BaseException:
+            self.state = None
+            raise
+        finally:
+            connection.close()
+
+    def lock(self) -> RunState:
+        with connection.cursor() as cursor:
+            cursor.execute(LOCK_RUN, [str(int(settings.KREBS_LEASE_SECONDS * 1000)), self.run_id])
+            fence, revision, agent_revision, _ = cursor.fetchone()
+        if fence != self.fence:
+            raise LeaseLost
+        if self.state is None:
+            self.state = RunState(self.run_id)
+            return self.state
+        if revision != self.state.run.revision:
+            self.state.read_changes()
+        # A child is also bound by the agents above it, whose revisions were not read.
+        if agent_revision != self.state.profile.agent.revision or self.state.run.parent_id:
+            self.state.read_profile()
+        return self.state
+
+    def perform(self, step: Step, number: int) -> Performed:
+        """Run the step in a thread of its own, which leaves this one free to keep time and to interrupt it."""
+        started, leash = time.monotonic(), Leash(self.still_held)
+        self.due_by = started + step.timeout + step.grace + BETWEEN_STEPS
+        outcome: Future[Any] = Future()
+        finished = threading.Event()
+
+        def perform() -> None:
+            try:
+                outcome.set_result(step.perform(leash))
+            except BaseException as error:
+                outcome.set_exception(error)
+            finally:
+                connection.close()
+                finished.set()
+                self.stirred.set()
+
+        threading.Thread(target=contextvars.copy_context().run, args=[perform], name="step", daemon=True).start()
+        while not (finished.is_set() or self.interruption) and self.stirred.wait(
+            started + step.timeout - time.monotonic()
+        ):
+            self.stirred.clear()
+        why = "" if finished.is_set() else self.interruption or "timeout"
+        if why:
+            leash.interrupted.set()
+            stopped = finished.wait(step.grace)
+            # A tool that was cut short for no fault of its own, or that will not stop, is a case for recovery.
+            if why == "lost" or (step.grace and (why == "handover" or not stopped)):
+                raise LeaseLost
+        self.due_by = time.monotonic() + BETWEEN_STEPS
+        return Performed(step, number, time.monotonic() - started, outcome, "" if step.grace else why)

@@ -1,0 +1,129 @@
+"""What a worker keeps in memory while it holds a run. All of it can be read again from the database."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from agents.events import emit
+from agents.messages import Part, Text
+from agents.model_access import find_endpoint
+from agents.models import Confirmation, Execution, Message, Prefix, Run
+from agents.profile import Profile
+from agents.providers.base import Endpoint
+from agents.providers.catalogue import context_window
+from agents.runtime.history import History
+from agents.runtime.loop_guard import LoopGuard
+from agents.runtime.settling import open_executions
+from memory.storable import storable
+from tools import registry
+
+
+class RunState:
+    def __init__(self, run_id: UUID) -> None:
+        self.run = Run.objects.select_related("session").get(id=run_id)
+        self.session = self.run.session
+        self.revisions: tuple[int, ...] = ()
+        # How many turns the last request had, and how many tokens the provider counted in it.
+        self.measured = (0, 0)
+        # What providers said of their models' windows. See `thinking.AskWindow`.
+        self.windows: dict[str, int] = {}
+        self.read_profile()
+        self.read_calls()
+
+    def read_profile(self) -> None:
+        profile = Profile.load(self.run.agent_id, self.run.parent_id)
+        if profile.revisions != self.revisions:
+            self.profile, self.revisions = profile, profile.revisions
+            self.prefix: Prefix | None = None
+            self.endpoints: dict[str, Endpoint] = {}
+
+    def read_calls(self) -> None:
+        self.run.mark_saved()
+        # The calls that have not ended, in order, and the newest request of each.
+        self.calls = open_executions(self.run)
+        requests = Confirmation.objects.filter(execution__in=self.calls, kind=Confirmation.Kind.CALL).order_by(
+            "created_at"
+        )
+        self.requests = {request.execution_id: request for request in requests}
+        # Calls that wait for a child or an answer. They are tried again after any change from outside.
+        self.suspended: dict[int, str] = {}
+
+    def read_changes(self) -> None:
+        """Someone else changed the run: a decision, a message, a request to stop, or a child's end."""
+        self.run.refresh_from_db()
+        self.read_calls()
+
+    # Read on first use, so that a run which wakes only to wait again never reads its history.
+    @cached_property
+    def history(self) -> History:
+        return History(self.session)
+
+    @cached_property
+    def guard(self) -> LoopGuard:
+        return LoopGuard.load(self.run)
+
+    @property
+    def model(self) -> str:
+        if self.run.on_fallback and self.profile.behavior.fallback_model:
+            return self.profile.behavior.fallback_model
+        return self.session.model_override or self.profile.agent.model
+
+    def endpoint(self, model: str) -> Endpoint:
+        if model not in self.endpoints:
+            self.endpoints[model] = find_endpoint(model)
+        return self.endpoints[model]
+
+    def window(self, model: str) -> int:
+        """How many tokens the model takes."""
+        if self.profile.behavior.context_window:
+            return self.profile.behavior.context_window
+        return self.windows.get(model) or context_window(*model.partition("/")[::2])
+
+    def own(self, execution: Execution) -> bool:
+        """Whether Krebs made this call, and neither a model nor an outside client."""
+        return execution.message_id is None and (self.run.kind != Run.Kind.CALL or bool(self.run.strategy))
+
+    def call(self, execution_id: int) -> Execution:
+        return next(call for call in self.calls if call.id == execution_id)
+
+    def say(self, kind: str, parts: Sequence[Part], **data: Any) -> Message:
+        """Add a message to the conversation. No call of the last reply may still be open."""
+        message = self.history.write(self.run, kind, parts)
+        emit(self.run, "message", message=str(message.id), kind=kind, **data)
+        return message
+
+    def tell_model(self, text: str) -> None:
+        self.say(Message.Kind.NOTE, [Text(text)])
+
+    def add_call(self, tool: str, arguments: dict[str, Any]) -> Execution:
+        """A call of Krebs's own, such as a goal's check. It is judged like any other; the model does not see it."""
+        self.calls.append(execution := new_execution(self.run, self.profile, tool, arguments))
+        execution.save()
+        execution.mark_saved()
+        return execution
+
+    def note_ended(self, executions: Iterable[Execution]) -> None:
+        for execution in executions:
+            self.calls.remove(execution)
+            if execution.message_id is None:
+                continue
+            if "history" in self.__dict__:
+                self.history.add_results([execution])
+            if "guard" in self.__dict__:
+                self.guard.observe(execution)
+
+
+def new_execution(run: Run, profile: Profile, name: str, arguments: dict[str, Any]) -> Execution:
+    tool = registry.find_tool(name)
+    return Execution(
+        agent_id=run.agent_id,
+        memory_id=profile.agent.memory_id,
+        task_id=run.id,
+        task_type=run.kind,
+        task_description=run.excerpt,
+        tool_id=tool.id if tool else storable(name[:200]),
+        tool_name=tool.name if tool else "",
+        tool_category=tool.category if tool else "",
+        input=storable(arguments),
+    )

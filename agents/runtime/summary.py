@@ -1,0 +1,37 @@
+"""An account of what a run did, drawn from its executions and from nothing that the model claims."""
+
+from collections import Counter
+
+from agents.lifecycle import RunStatus
+from agents.models import AutonomyLevel, Run
+from agents.runtime.state import RunState
+from agents.runtime.steps import End
+
+MOST_NAMED = 20
+OUTCOMES = {"completed": "succeeded", "failed": "failed", "cancelled": "refused", "pending": "not run"}
+
+
+def summarise(state: RunState, end: End) -> str:
+    """Empty unless the run fell short, or nobody was asked along the way."""
+    unattended = state.profile.agent.autonomy_level == AutonomyLevel.FULLY_AUTONOMOUS
+    return account_of(state.run) if unattended or end.status == RunStatus.FAILED else ""
+
+
+def account_of(run: Run) -> str:
+    calls: dict[str, Counter[str]] = {}
+    files: dict[str, None] = {}
+    hosts: dict[str, None] = {}
+    for tool, status, changes, reached in run.executions.order_by("id").values_list(
+        "tool_id", "status", "changes", "hosts"
+    ):
+        calls.setdefault(tool, Counter())[OUTCOMES.get(status, status)] += 1
+        files |= dict.fromkeys(change["path"] for change in changes or ())
+        hosts |= dict.fromkeys(reached or ())
+    lines = [
+        f"{tool}: {', '.join(f'{n} {outcome}' for outcome, n in counts.items())}" for tool, counts in calls.items()
+    ]
+    for label, names in (("Changed", list(files)), ("Hosts", list(hosts))):
+        if names:
+            more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+            lines.append(f"{label}: {', '.join(names[:MOST_NAMED])}{more}")
+    return "\n".join(lines) or "No tool was called."

@@ -1,0 +1,78 @@
+"""Finds what a crash or a lost message left undone. Every sweep is safe to repeat, also from two schedulers."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from agents.actions import agent_states
+from agents.actions.confirmations import expire_request
+from agents.actions.runs import cancel_run
+from agents.events import changing
+from agents.lifecycle import AgentState, RunStatus
+from agents.models import Agent, Confirmation, Process, Run
+from agents.runtime.claims import claimable
+from agents.runtime.health import live_workers
+from agents.tasks import wake_worker
+from agents.transitions import transition
+from memory.health import folder_problem
+
+MOST_A_SWEEP = 200
+
+
+def release_lapsed_runs() -> None:
+    """The watchdog. A lease lapses when its worker is dead or frozen, or its step is past its time-out."""
+    lapsed = Run.objects.filter(holder__isnull=False, lease_until__lte=Now())
+    for run_id in list(lapsed.values_list("id", flat=True)):
+        with transaction.atomic():
+            if not lapsed.filter(id=run_id).select_for_update(no_key=True, skip_locked=True).exists():
+                continue
+            with changing(run_id) as run:
+                run.fence += 1
+                run.hangs += 1
+                run.holder = run.lease_until = None
+                run.runnable_at, run.waiting_for = timezone.now(), ""
+                if run.status != RunStatus.HANGING:
+                    transition(run, RunStatus.HANGING, "its worker or its step stopped answering")
+
+
+def wake_workers() -> None:
+    """One message for each run that could be claimed, which makes up for any that the broker lost."""
+    if Run.objects.filter(runnable_at__lte=timezone.now()).exists() and live_workers():
+        for _ in range(claimable()[: settings.KREBS_WORKER_THREADS].count()):
+            wake_worker()
+
+
+def expire_requests() -> None:
+    overdue = Confirmation.objects.filter(status=Confirmation.Status.PENDING, expires_at__lte=timezone.now())
+    for confirmation in overdue[:MOST_A_SWEEP]:
+        expire_request(confirmation)
+
+
+def cancel_abandoned_runs() -> None:
+    """Children of a run that has ended, and the runs of an agent that is being stopped."""
+    live = Run.objects.filter(finished_at=None).exclude(requested=Run.Request.CANCEL)
+    parent_gone = Q(parent__finished_at__isnull=False) | Q(parent__requested=Run.Request.CANCEL)
+    for run in live.filter(parent_gone, parent__isnull=False)[:MOST_A_SWEEP]:
+        cancel_run(None, run)
+    for agent in Agent.objects.filter(state=AgentState.STOPPING):
+        agent_states.finish_stopping(None, agent)
+
+
+def resume_held_back_runs() -> None:
+    for agent in Agent.objects.filter(
+        state=AgentState.READY, runs__waiting_for="agent", runs__finished_at=None
+    ).distinct():
+        agent_states.resume_runs_of(None, agent)
+
+
+def check_memories() -> None:
+    for agent in Agent.objects.filter(state__in=[AgentState.READY, AgentState.ERROR]).select_related("memory"):
+        agent_states.note_memory_problem(agent, folder_problem(agent.memory))
+
+
+def forget_dead_processes() -> None:
+    Process.objects.filter(seen_at__lt=Now() - timedelta(hours=1)).delete()

@@ -1,0 +1,8 @@
+"""What other parts may act on. Receivers run inside the transaction, so they must be quick and only write rows."""
+
+from django.dispatch import Signal
+
+# With `run`, which is locked and not yet saved.
+run_finished = Signal()
+# With `confirmation`, which is pending.
+confirmation_requested = Signal()

@@ -1,0 +1,67 @@
+"""The skills of the site, and of one agent."""
+
+import os
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from django.conf import settings
+
+from agents.models import Agent, Baseline
+from agents.policies import baseline_document, build_policy, policy_document
+from agents.skills.scanning import Found, scan
+from agents.skills.skill import Location, Place, Skill
+from tools.policy.paths import can_read
+from tools.policy.rules import Policy
+from tools.sandbox.settings import Mount
+
+BUNDLED = Path(__file__).resolve().parent / "bundled"
+
+_last_seen: dict[Location, list[Skill]] = {}
+
+
+def managed_place() -> Location:
+    return Location(Place.MANAGED, Path(os.path.realpath(settings.KREBS_MANAGED_SKILLS)), ".")
+
+
+def site_places() -> list[Location]:
+    extra = [Location(Place.EXTRA, folder, ".") for folder in settings.KREBS_SKILL_DIRS]
+    return [Location(Place.BUNDLED, BUNDLED, "."), managed_place(), *extra]
+
+
+def survey(agent: Agent | None = None, policy: Policy | None = None) -> Found:
+    """Every skill that counts, by name, and all that failed to load. With an agent, its workspace's too."""
+    scans = [_scan_site_place(place) for place in site_places()]
+    if agent:
+        rules = policy or build_policy(policy_document(agent), baseline_document(Baseline.current()))
+        workspace = Location(Place.WORKSPACE, Path(os.path.realpath(agent.workspace.root)), "skills")
+        scans.append(scan(workspace, lambda path: can_read(rules, path, folder=not path.lower().endswith("skill.md"))))
+    winners = {skill.name.casefold(): skill for found in scans for skill in found.skills}
+    problems = [problem for found in scans for problem in found.problems]
+    return Found([winners[name] for name in sorted(winners)], problems)
+
+
+def is_switched_on(agent: Agent, skill: Skill) -> bool:
+    name = skill.name.casefold()
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in map(str.casefold, agent.skills))
+
+
+def for_agent(agent: Agent, policy: Policy | None = None) -> list[Skill]:
+    """Those that are switched on. Without a `policy` the agent's own is read from the database."""
+    return [skill for skill in survey(agent, policy).skills if is_switched_on(agent, skill)]
+
+
+def sandbox_mounts(agent: Agent) -> tuple[Mount, ...]:
+    """The folders with scripts or other files, read-only at their own paths. A workspace's are in sight already.
+
+    It goes by the last scan: a model learns of a folder only by loading its skill, which scans.
+    """
+    seen = (_last_seen[place] if place in _last_seen else _scan_site_place(place).skills for place in site_places())
+    winners = {skill.name.casefold(): skill for skills in seen for skill in skills}
+    folders = (skill.folder for skill in winners.values() if skill.has_more_files and is_switched_on(agent, skill))
+    return tuple(Mount(source=str(folder), target=str(folder)) for folder in folders if folder.is_dir())
+
+
+def _scan_site_place(place: Location) -> Found:
+    found = scan(place)
+    _last_seen[place] = found.skills
+    return found

@@ -1,0 +1,21 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t krebs .
+FROM python:3.11-slim-bookworm
+
+# What agents find in their sandbox comes from this image. Add what your work needs.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends git nodejs \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY . /src
+RUN pip install --no-cache-dir --constraint /src/constraints.txt /src
+
+RUN useradd --create-home --uid 1000 krebs && install -d -o krebs -m 700 /var/lib/krebs /var/cache/krebs
+USER krebs
+WORKDIR /home/krebs
+ENV KREBS_HOME=/var/lib/krebs KREBS_CACHE=/var/cache/krebs HTTP_HOST=0.0.0.0
+RUN python -c "from pathlib import Path; from krebs_site.launcher.programs import CORE; CORE.install(Path('$KREBS_CACHE'))"
+
+VOLUME /var/lib/krebs
+EXPOSE 3000
+ENTRYPOINT ["krebs"]
+CMD ["up"]

@@ -1,0 +1,98 @@
+import signal
+import socket
+import stat
+
+import httpx2
+import pytest
+
+from krebs_site.launcher.claims import free_port
+from tests.support.stack import Stack, wait_for
+
+PARTS = {"up", "web", "worker", "scheduler", "postgres", "valkey"}
+
+
+@pytest.fixture(scope="module")
+def stack():
+    # Too long for a socket address, awkward in a URL, and under a folder that only its owner may enter.
+    with Stack(home_name="a home, with 100% odd #signs ü/" + "long" * 30) as running:
+        yield running
+
+
+def assert_one_line(done, *words):
+    assert (done.returncode, done.stdout) == (1, "")
+    [line] = done.stderr.splitlines()
+    assert all(word in line for word in words), line
+
+
+def test_the_printed_link_signs_in(stack):
+    with httpx2.Client(follow_redirects=True) as browser:
+        page = browser.get(stack.link)
+        if "sessionid" not in browser.cookies:
+            browser.post(stack.link, data={"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
+        assert page.status_code == 200
+        assert browser.get(f"{stack.url}/admin/").url.path == "/admin/"
+
+
+def test_keys_are_private_and_admin_has_no_password(stack):
+    keys = list((stack.home / "keys").iterdir())
+    assert len({key.read_text() for key in keys}) == 2
+    assert {stat.S_IMODE(key.stat().st_mode) for key in keys} == {0o600}
+    [(password,)] = stack.sql("SELECT password FROM auth_user WHERE username = 'admin'")
+    assert password.startswith("!")
+
+
+def test_a_second_up_is_refused_and_disturbs_nothing(stack):
+    before = stack.pids()
+    assert_one_line(stack.krebs("up", "--port", free_port()), "already running", "KREBS_HOME")
+    assert stack.pids() == before
+
+
+def test_a_taken_port_is_named(unstarted):
+    with socket.create_server(("127.0.0.1", unstarted.port)):
+        assert_one_line(unstarted.krebs("up"), str(unstarted.port), "--port")
+
+
+@pytest.mark.parametrize("setting", ["DATABASE_URL", "REDIS_URL"])
+def test_a_server_that_is_not_there_is_named(stack, unstarted, setting):
+    servers = {"DATABASE_URL": stack.layout.database_url, "REDIS_URL": stack.layout.redis_url}
+    absent = {
+        "DATABASE_URL": f"postgresql:///krebs?host={unstarted.folder}",
+        "REDIS_URL": f"unix://{unstarted.folder}/no",
+    }
+    assert_one_line(unstarted.krebs("up", env=servers | {setting: absent[setting]}), "Cannot reach", setting)
+
+
+def test_parts_that_die_are_started_again(stack):
+    for names in (["postgres", "valkey"], ["web", "worker", "scheduler"]):
+        before = stack.pids()
+        for name in names:
+            stack.kill(name)
+        wait_for(lambda: stack.pids().keys() == PARTS, explain=stack.logs)
+        stack.wait_ready()
+        assert {name for name, pid in stack.pids().items() if pid != before[name]} == set(names)
+
+
+def test_it_starts_after_everything_was_killed_and_stops_everything_on_ctrl_c(stack):
+    stack.sql("UPDATE auth_user SET first_name = 'Kept'")
+    stack.kill_all()
+    stack.start()
+    assert stack.pids().keys() == PARTS
+    assert stack.sql("SELECT first_name FROM auth_user") == [("Kept",)]
+
+    assert stack.stop(signal.SIGINT) == 0
+    assert stack.pids() == {}
+
+    # With nothing running, a command starts the servers for its own moment.
+    token = stack.krebs("token", "admin")
+    assert (len(token.stdout.split()), token.stderr) == (1, "")
+    assert stack.pids() == {}
+
+    stack.start()
+    answer = httpx2.get(f"{stack.url}/api/v1/agents/", headers={"Authorization": f"Bearer {token.stdout.strip()}"})
+    assert answer.status_code == 200
+
+
+def test_killing_the_launcher_leaves_no_orphans(stack):
+    stack.kill("up")
+    assert wait_for(lambda: stack.pids() == {})
+    stack.start()

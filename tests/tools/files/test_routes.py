@@ -1,0 +1,136 @@
+from uuid import uuid4
+
+import pytest
+from django.core.exceptions import ValidationError
+
+from tests.tools.files.support import FACTORY, WRITABLE_BACKENDS, Bucket, put, tree
+from tools.backends.database import forget_session
+from tools.backends.description import validate_backend
+from tools.backends.protocol import ReadResult
+from tools.backends.routes import command_mounts
+from tools.models.stored_files import StoredFile
+from tools.results import ToolError
+from tools.sandbox.settings import Mount, SandboxSettings
+
+pytestmark = pytest.mark.django_db
+STATE, STORE = {"kind": "state"}, {"kind": "store", "namespace": "team"}
+
+
+def composite(routes):
+    return {"kind": "composite", "routes": routes}
+
+
+class OwnReader(Bucket):
+    def read(self, path, offset, limit):
+        return ReadResult(f"own {path}")
+
+
+INSTANCE = OwnReader("instance")
+
+
+def unreachable(context):
+    raise ConnectionError("no answer")
+
+
+def test_the_longest_prefix_in_whole_names_wins_and_searches_span_routes(agent, root):
+    put(root, {"notes/shadowed": "word"})
+    agent.set(backend=composite({"/notes/": STATE, "notes/team": STORE}))
+    paths = ["notes/a", "notes/team/b", "notes/teamwork", "notes2/c"]
+    agent.files.upload_files((path, b"word") for path in paths)
+    stored = {row.name: row.namespace.partition(":")[0] for row in StoredFile.objects.all()}
+    assert stored == {"a": "session", "b": "store", "teamwork": "session"}
+    assert (root / "notes2/c").exists()
+    assert agent("list", path="notes") == "notes/a (4 bytes)\nnotes/team/\nnotes/teamwork (4 bytes)"
+    assert sorted(match.path for match in agent.files.grep_raw("word")) == paths
+    assert agent("search", pattern="*/**/[a-c]") == "notes/a\nnotes/team/b\nnotes2/c"
+    with pytest.raises(ToolError, match="routes"):
+        agent("delete", path="notes")
+
+
+def test_scratch_belongs_to_the_session_and_a_store_outlasts_it(agent):
+    agent.set(backend=composite({"scratch": STATE, "team": STORE, "own": {"kind": "store"}}))
+    agent.files.upload_files([("scratch/f", b""), ("team/f", b""), ("own/f", b"")])
+    first = agent.context.session_id
+    assert agent.set(session_id=uuid4())("search", pattern="f") == "own/f\nteam/f"
+    assert agent.set(agent_id=uuid4())("search", pattern="f") == "team/f"
+    forget_session(first)
+    assert StoredFile.objects.count() == 2
+
+
+def test_a_namespace_is_held_to_the_disk_limit_across_calls(agent):
+    agent.set(backend=STORE, sandbox=SandboxSettings(disk_mb=1))
+    for _ in range(2):
+        agent.files.upload_files([("a", bytes(700_000))])
+    with pytest.raises(ToolError, match="disk limit"):
+        agent.files.upload_files([("b", bytes(700_000))])
+
+
+def test_encrypted_files_need_the_key_and_show_tampering(agent, root, settings):
+    agent.set(backend=composite({"vault": {"kind": "encrypted"}}))
+    agent("write", path="vault/f", content="the plain text")
+    sealed = (root / "vault/f").read_bytes()
+    assert b"plain" not in sealed
+    put(root, {"vault/altered": sealed[:-1], "vault/plain": "x"})
+    for path in ("vault/altered", "vault/plain"):
+        with pytest.raises(ToolError, match="altered"):
+            agent("read", path=path)
+    settings.ENCRYPTION_KEY = "another"
+    with pytest.raises(ToolError, match="this site's key"):
+        agent("read", path="vault/f")
+
+
+def test_another_host_folder_is_confined_and_mounted_for_commands(agent, root, outside):
+    (outside / "up").symlink_to("..")
+    (root / "docs").mkdir()
+    agent.set(
+        backend=composite(
+            {"shared": {"kind": "filesystem", "root": str(outside)}, "docs": {"kind": "read_only"}, "s": STATE}
+        )
+    )
+    agent("move", source="shared/private.txt", destination="here.txt")
+    assert (root / "here.txt").read_text() == "private" and set(tree(outside)) == {"up"}
+    assert agent.files.resolve("shared/up/x") == str(outside.parent / "x")
+    assert command_mounts(agent.context) == (
+        Mount(source=str(outside), target=str(root / "shared"), read_only=False),
+        Mount(source=str(root / "docs"), target=str(root / "docs"), read_only=True),
+    )
+    (root / "docs").rmdir()
+    (root / "docs").symlink_to(outside)
+    with pytest.raises(ToolError, match="symbolic link"):
+        command_mounts(agent.context)
+
+
+@pytest.mark.parametrize(
+    "plugged", [{"path": f"{__name__}.OwnReader", "options": {"name": "x"}}, {"path": f"{__name__}.INSTANCE"}]
+)
+def test_a_class_or_an_instance_has_its_own_methods_called(agent, plugged):
+    assert agent.set(backend={"kind": "custom", **plugged})("read", path="f") == "own f"
+
+
+def test_a_factory_is_called_only_when_its_route_is_needed(agent):
+    agent.set(backend=composite({"remote": {"kind": "custom", "path": f"{__name__}.unreachable"}}))
+    assert agent("list") == "remote/"
+    with pytest.raises(ToolError, match="could not start: no answer"):
+        agent("list", path="remote")
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ({"kind": "cloud"}, "does not match any of the expected tags"),
+        (["state"], "dictionary"),
+        ({"kind": "store", "name": "x"}, "Extra inputs"),
+        (composite({"../up": STATE}), "a route is a folder"),
+        (composite({"a": STATE, "/a/": STORE}), "same folder"),
+        (composite({"a/b": STATE, "a": composite({"b": STORE})}), "same folder"),
+        ({"kind": "filesystem", "root": "relative"}, "absolute path"),
+        ({"kind": "filesystem", "root": "/"}, "own data"),
+        ({"kind": "custom", "path": "absent.Class"}, "cannot be imported"),
+        ({"kind": "custom", "path": "pathlib.Path"}, "lacks ls_info"),
+    ],
+)
+def test_a_bad_description_names_its_fault(value, message):
+    for good in (FACTORY, *WRITABLE_BACKENDS.values()):
+        validate_backend(good)
+    with pytest.raises(ValidationError, match=message):
+        validate_backend(value)

@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from tools.context import ToolContext
+from tools.policy.rules import Risk
+from tools.results import ToolError, ToolResult
+from tools.sandbox import interpreters, run_command
+from tools.spec import Cwd, tool
+
+# $1 is esbuild and $2 the folder of the chosen Node; either may be empty.
+# What parses as JavaScript runs untouched, so that its errors have the right line numbers.
+RUN = """
+PATH="${2:+$2:}$PATH"
+command -v node >/dev/null || { echo "Node is not installed. Use Python or the shell."; exit 127; }
+code=$(cat)
+if [ -n "$1" ] && ! printf %s "$code" | "$1" --loader=js >/dev/null 2>&1; then
+    code=$(printf %s "$code" | "$1" --loader=ts --log-level=error) || exit
+fi
+printf %s "$code" | node -
+"""
+
+
+@tool(
+    "code.node",
+    category="code_javascript",
+    toolset="code",
+    risk=Risk.MEDIUM,
+    returns="What the program printed, and the exit code unless it is 0.",
+    timeout=600,
+    sandboxed=True,
+    writes=True,
+)
+def node(
+    context: ToolContext,
+    code: str,
+    cwd: Cwd = ".",
+    timeout: Annotated[float | None, Field(gt=0, description="Seconds.")] = None,
+    version: Annotated[str, Field(description="An installed Node version, such as 22.")] = "",
+) -> ToolResult:
+    """Run JavaScript or TypeScript with Node in the sandbox. Print what you want to see.
+
+    It sees the workspace's files on disk, and no other route. `require` and `import` find its node_modules.
+    """
+    mounts, chosen = [], ""
+    if version:
+        if context.sandbox.kind == "docker":
+            raise ToolError("A container has only its image's Node. Leave out the version.")
+        chosen = str(interpreters.find_node(version).parent)
+        mounts += interpreters.installation(Path(chosen).parent)
+    if esbuild := interpreters.program("esbuild") or "":
+        esbuild = str(Path(esbuild).resolve())
+        mounts.append(interpreters.read_only(esbuild))
+    argv = ["sh", "-c", RUN, "node", esbuild, chosen]
+    return run_command(context, argv, cwd=cwd, stdin=code, timeout=timeout, extra_mounts=mounts).result()

@@ -1,0 +1,122 @@
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tools.context import ToolContext
+from tools.handback import open_left_file
+from tools.policy.rules import Risk
+from tools.results import ToolError, ToolResult
+from tools.sandbox import exchange
+from tools.sandbox.settings import Mount
+from tools.spec import WritePath, tool
+from tools.sql import named
+from tools.sql.results import Answer, Database, as_table, first_rows, save_csv
+from tools.sql.sandboxed import run_duckdb
+
+ROWS_SHOWN_WHEN_SAVED = 5
+
+
+@tool(
+    "code.sql",
+    name="SQL query",
+    category="code_sql",
+    toolset="sql",
+    risk=Risk.MEDIUM,
+    sandboxed=True,
+    writes_when=lambda save_as, **others: bool(save_as),
+    returns="The first rows as a table.",
+    timeout=300.0,
+)
+def sql(
+    context: ToolContext,
+    query: Annotated[str, Field(max_length=200_000)] = "",
+    connection: Annotated[str, Field(description="A database's name. Empty for files.")] = "",
+    save_as: Annotated[WritePath | None, Field(description="Save every row to this .csv or .parquet file.")] = None,
+    max_rows: Annotated[int, Field(ge=1, le=1000)] = 100,
+    decimal: Annotated[Literal[".", ","] | None, Field(description="For a CSV file that is ambiguous.")] = None,
+    date_order: Literal["day_first", "month_first"] | None = None,
+    encoding: Annotated[str | None, Field(description="For a CSV file that is not UTF-8.")] = None,
+) -> ToolResult:
+    """Run one SQL statement on a named database, or with DuckDB on the workspace's CSV, Parquet and JSON files:
+    SELECT * FROM 'data/sales.csv'. Without a query, it lists your databases, or the tables of one.
+    """
+    if not query.strip() and not connection:
+        return ToolResult(_databases(context))
+    if connection and connection not in context.connections:
+        raise ToolError(f"No database called {connection} is granted to this agent. {_databases(context)}")
+    save_format = PurePosixPath(save_as or "").suffix.lower().lstrip(".")
+    if save_as:
+        if save_format not in ("csv", "parquet"):
+            raise ToolError("save_as must end in .csv or .parquet.")
+        context.files.writable(save_as)
+        max_rows = min(max_rows, ROWS_SHOWN_WHEN_SAVED)
+    with exchange() as (folder, mount):
+        if connection:
+            return _on_database(context, context.connections[connection], query, max_rows, mount, save_as, save_format)
+        conventions = {"decimal": decimal, "date_order": date_order, "encoding": encoding}
+        answer, memory = run_duckdb(
+            context, mount, query=query, max_rows=max_rows, save_format=save_format, conventions=conventions
+        )
+        if save_as:
+            _keep(context, folder, save_as)
+        return _result(answer, save_as, memory)
+
+
+def _databases(context: ToolContext) -> str:
+    lines = [
+        f"- {each.name} ({each.kind}, {'read and write' if each.writable else 'read-only'}) {each.description}".rstrip()
+        for each in context.connections.values()
+    ]
+    return (
+        "\n".join(["Your databases:", *lines])
+        if lines
+        else "You have no databases. Leave connection out to query files."
+    )
+
+
+def _on_database(
+    context: ToolContext,
+    database: Database,
+    query: str,
+    count: int,
+    mount: Mount,
+    save_as: str | None,
+    save_format: str,
+) -> ToolResult:
+    """The file is kept inside the transaction, so a statement whose rows cannot be saved changes nothing."""
+    folder, limit = Path(mount.source), context.sandbox.disk_mb
+    with named.open_query(database, query, context.timeout, context.interrupted) as stream:
+        if not stream.columns:
+            kept = "" if database.writable else " This connection is read-only, so nothing was kept."
+            return ToolResult(f"{stream.status or 'Done'}.{kept}")
+        if not save_as:
+            return _result(first_rows(stream, count), None, None)
+        if save_format == "csv":
+            answer = save_csv(stream, count, folder / "result", limit)
+        else:
+            answer, types = named.stage_rows(stream, count, folder / "staged", limit)
+            run_duckdb(context, mount, columns=stream.columns, types=types)
+        _keep(context, folder, save_as)
+        return _result(answer, save_as, None)
+
+
+def _keep(context: ToolContext, folder: Path, save_as: str) -> None:
+    if (file := open_left_file(folder / "result")) is None:
+        raise ToolError("The query left no result to save.")
+    with file:
+        context.files.save(save_as, file)
+
+
+def _result(answer: Answer, save_as: str | None, memory: float | None) -> ToolResult:
+    count = len(answer.rows) if answer.saved_rows is None else answer.saved_rows
+    rows = f"{count:,} row{'' if count == 1 else 's'}"
+    if save_as:
+        summary = f"Saved {rows} to {save_as}."
+    else:
+        summary = f"The first {rows}; there are more. Aggregate them, or use save_as." if answer.more else f"{rows}."
+    return ToolResult(
+        "\n".join([as_table(answer.columns, answer.rows), "", summary, *answer.notes[:20]]),
+        data={"rows": count, "more": answer.more and not save_as},
+        memory_used_mb=memory,
+    )

@@ -1,0 +1,127 @@
+"""Checks and counts each connection of one call, and ends the call when its time is up."""
+
+import asyncio
+import re
+import socket
+import ssl
+import time
+from collections.abc import Coroutine, Mapping
+from functools import cache
+from typing import Any, NoReturn, TypeVar
+
+from tools.context import ToolContext
+from tools.policy import network
+from tools.results import ToolError
+
+Result = TypeVar("Result")
+
+MAX_REDIRECTS = 10
+CONNECT_SECONDS = 10
+REDIRECTS = frozenset({301, 302, 303, 307, 308})
+_PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+# They decide which site answers and where a request ends, which the policy must be sure of.
+_OWN_HEADERS = frozenset({"host", "content-length", "transfer-encoding", "connection", "upgrade"})
+
+
+class Guard:
+    def __init__(self, context: ToolContext, url: str) -> None:
+        self._context = context
+        self._first_url = url
+        self._first_host, _ = _endpoint(url)
+
+    async def addresses(self, url: str) -> list[str]:
+        """Where `url` may be connected to. Connect to these, never to the name: it could resolve anew."""
+        context, use = self._context, self._context.network
+        host, port = _endpoint(url)
+        # A person approved the URL that they saw, not wherever it redirects to.
+        approved = context.approved and host == self._first_host
+        if refusal := network.check_host(context.policy, host, port, approved=approved):
+            self._refuse(url, host, refusal)
+        if use.requests_left is not None and use.requests_left <= 0:
+            self._refuse(url, host, "The limit on network requests is used up. Go on with what you have.")
+        found = await resolve(host, port)
+        refusals = {address: network.check_address(context.policy, host, port, address) for address in found}
+        allowed = [address for address, refusal in refusals.items() if refusal is None]
+        if not allowed:
+            self._refuse(url, host, refusals[found[0]] or "")
+        use.requests += 1
+        if use.requests_left is not None:
+            use.requests_left -= 1
+        if host not in use.hosts:
+            use.hosts.append(host)
+        return allowed
+
+    def keeps_headers(self, url: str) -> bool:
+        """Headers may hold secrets, so they follow a redirect only to the same server, and never out of TLS."""
+        first, then = _origin(self._first_url), _origin(url)
+        return then == first or (first, then) == ((False, self._first_host, 80), (True, self._first_host, 443))
+
+    def _refuse(self, url: str, host: str, reason: str) -> NoReturn:
+        if host not in self._context.network.refused:
+            self._context.network.refused.append(host)
+        raise ToolError(reason if url == self._first_url else f"The redirect to {url} was not followed. {reason}")
+
+
+def _endpoint(url: str) -> tuple[str, int]:
+    try:
+        return network.endpoint(url)
+    except ValueError as error:
+        raise ToolError(f"The URL {url[:200]!r} cannot be used: {error}.") from error
+
+
+def _origin(url: str) -> tuple[bool, str, int]:
+    return (url.lower().startswith(("https:", "wss:")), *_endpoint(url))
+
+
+async def resolve(host: str, port: int) -> list[str]:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise ToolError(f"{host} could not be found ({error}). Check its spelling.") from error
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+@cache
+def tls() -> ssl.SSLContext:
+    """Built once, since reading the system's certificates is slow."""
+    return ssl.create_default_context()
+
+
+def filled_headers(context: ToolContext, headers: Mapping[str, str] | None) -> dict[str, str]:
+    """Puts granted secrets in place of `{{NAME}}`."""
+
+    def secret(placeholder: re.Match[str]) -> str:
+        if placeholder[1] not in context.secrets:
+            names = ", ".join(context.secrets) or "none"
+            raise ToolError(f"The secret {placeholder[1]} is not granted to this tool. Granted: {names}.")
+        return context.secrets[placeholder[1]]
+
+    filled = {name: _PLACEHOLDER.sub(secret, value).strip() for name, value in (headers or {}).items()}
+    for name, value in filled.items():
+        if name.lower() in _OWN_HEADERS:
+            raise ToolError(f"The header {name} is set for you. Leave it out.")
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not re.fullmatch(r"[\t -~]*", value):
+            raise ToolError(f"The header {name!r} must be one line of ASCII, with no space or colon in its name.")
+    return filled
+
+
+def run(context: ToolContext, work: Coroutine[Any, Any, Result]) -> Result:
+    """Runs `work` until it ends, the call is interrupted or its time is up, however slowly a server drips."""
+    # asyncio.run would wait for a name lookup that hangs.
+    loop = asyncio.new_event_loop()
+    try:
+        return loop.run_until_complete(_watched(context, work))
+    finally:
+        loop.run_until_complete(loop.shutdown_asyncgens())
+        loop.close()
+
+
+async def _watched(context: ToolContext, work: Coroutine[Any, Any, Result]) -> Result:
+    task, deadline = asyncio.ensure_future(work), time.monotonic() + context.timeout
+    while not context.interrupted.is_set() and time.monotonic() < deadline:
+        if (await asyncio.wait([task], timeout=0.05))[0]:
+            return task.result()
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)
+    why = "was stopped" if time.monotonic() < deadline else f"ran past its time-out of {context.timeout:g} s"
+    raise ToolError(f"The request {why}. The server may have acted on it.")

@@ -1,0 +1,144 @@
+"""One HTTP exchange, with its redirects."""
+
+import io
+import re
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field, replace
+from typing import IO, Any
+
+import httpx2
+
+from tools.context import ToolContext
+from tools.net import guard
+from tools.policy.network import endpoint
+from tools.results import ToolError, ToolResult
+
+MEGABYTE = 2**20
+MAX_TEXT_MB = 5
+_DEFAULT_HEADERS = {"User-Agent": "Krebs", "Accept": "*/*", "Accept-Encoding": "gzip"}
+_SHOWN_HEADERS = ("content-type", "content-length", "last-modified", "location", "link", "retry-after")
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    url: str
+    headers: dict[str, str]
+    # Gives httpx's arguments for the body, anew for each try.
+    body: Callable[[], dict[str, Any]] = dict
+
+
+@dataclass
+class Reply:
+    url: str
+    response: httpx2.Response
+    size: int
+    complete: bool
+    redirects: list[str] = field(default_factory=list)
+
+    def result(self, body: str) -> ToolResult:
+        response = self.response
+        lines = [f"HTTP {response.status_code} {response.reason_phrase}"]
+        lines += [f"Redirected to {self.url}"] if self.redirects else []
+        shown = response.headers if response.request.method in ("HEAD", "OPTIONS") else _SHOWN_HEADERS
+        lines += [
+            f"{name}: {response.headers[name]}" for name in shown if name in response.headers and name != "set-cookie"
+        ]
+        return ToolResult(
+            "\n".join([*lines, "", body]).rstrip(),
+            data={"status": response.status_code, "url": self.url, "bytes": self.size, "redirects": self.redirects},
+            success=not response.is_error,
+        )
+
+    def text(self, content: bytes) -> str:
+        encoding = self.response.encoding or "utf-8"
+        text = content.decode(encoding, errors="replace")
+        if "\0" in text[:8000] or re.match(r"(image/(?!svg)|audio/|video/|application/pdf)", self.media_type):
+            return "[The body is binary. Fetch it with net.http and save_as to get a file.]"
+        return text if self.complete else f"{text}\n[Only the first {MAX_TEXT_MB} MB were read. Use save_as for all.]"
+
+    @property
+    def media_type(self) -> str:
+        return self.response.headers.get("content-type", "")
+
+
+def fetch_text(context: ToolContext, request: Request) -> ToolResult:
+    content = io.BytesIO()
+    reply = fetch(context, request, content, MAX_TEXT_MB)
+    return reply.result(reply.text(content.getvalue()))
+
+
+def fetch(context: ToolContext, request: Request, into: IO[bytes], limit_mb: int) -> Reply:
+    """Writes at most `limit_mb` of the decompressed body to `into`."""
+    try:
+        return guard.run(context, _follow(context, request, into, limit_mb * MEGABYTE))
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
+        raise ToolError(f"The request failed: {str(error) or type(error).__name__}.") from error
+
+
+async def _follow(context: ToolContext, request: Request, into: IO[bytes], limit: int) -> Reply:
+    checks = guard.Guard(context, request.url)
+    redirects: list[str] = []
+    while len(redirects) <= guard.MAX_REDIRECTS:
+        # A transport for each hop: two names on one address must not share a connection that proved only one.
+        async with httpx2.AsyncHTTPTransport(verify=guard.tls()) as transport:
+            response = await _send(transport, request, await checks.addresses(request.url))
+            try:
+                if response.status_code not in guard.REDIRECTS or "location" not in response.headers:
+                    size = await _read(response, into, limit)
+                    return Reply(request.url, response, min(size, limit), size <= limit, redirects)
+            finally:
+                await response.aclose()
+        redirects.append(request.url)
+        request = _redirected(request, response, checks)
+    raise ToolError(f"The server redirected more than {guard.MAX_REDIRECTS} times, last to {request.url}.")
+
+
+async def _send(transport: httpx2.AsyncHTTPTransport, request: Request, addresses: list[str]) -> httpx2.Response:
+    url, (host, _) = httpx2.URL(request.url), endpoint(request.url)
+    if url.scheme not in ("http", "https") or url.userinfo:
+        raise ToolError("Use an http:// or https:// URL, and put credentials in an Authorization header.")
+    authority = url.copy_with(host=host).netloc.decode()
+    extensions = {"sni_hostname": host, "timeout": {"connect": guard.CONNECT_SECONDS}}
+    for address in addresses:
+        body = request.body()
+        headers = httpx2.Headers({"Host": authority, **_DEFAULT_HEADERS, **body.pop("headers", {})})
+        headers.update(request.headers)
+        target = url.copy_with(host=address)
+        pinned = httpx2.Request(request.method, target, headers=headers, extensions=extensions, **body)
+        try:
+            response = await transport.handle_async_request(pinned)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            failure = str(error) or "no answer"
+        else:
+            response.request = pinned
+            return response
+    raise ToolError(f"Could not connect to {authority}: {failure}.")
+
+
+async def _read(response: httpx2.Response, into: IO[bytes], limit: int) -> int:
+    size = 0
+    async for chunk in response.aiter_bytes():
+        into.write(chunk[: limit - size])
+        size += len(chunk)
+        if size > limit:
+            break
+    return size
+
+
+def _redirected(request: Request, response: httpx2.Response, checks: guard.Guard) -> Request:
+    url = str(httpx2.URL(request.url).join(response.headers["location"]))
+    status, method = response.status_code, request.method
+    if (status == 303 and method != "HEAD") or (status in (301, 302) and method == "POST"):
+        request = replace(request, method="GET", body=dict)
+    if checks.keeps_headers(url):
+        return replace(request, url=url)
+    if request.method not in ("GET", "HEAD"):
+        raise ToolError(f"The server wants this {method} sent to {url} instead. Send it there if that is right.")
+    return Request(request.method, url, {})
+
+
+async def chunks(file: IO[bytes]) -> AsyncIterator[bytes]:
+    file.seek(0)
+    while chunk := file.read(MEGABYTE):
+        yield chunk

@@ -1,0 +1,99 @@
+"""One short conversation over a WebSocket."""
+
+import asyncio
+from dataclasses import dataclass, field
+from urllib.parse import urljoin
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+
+from tools.context import ToolContext
+from tools.net import guard
+from tools.policy.network import endpoint
+from tools.results import ToolError
+
+MAX_BYTES = 5 * 2**20
+
+
+@dataclass
+class Conversation:
+    received: list[str] = field(default_factory=list)
+    ended: str = ""
+
+
+class _ConnectOnce(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        """Redirects go back through the guard."""
+        return exc
+
+
+def converse(
+    context: ToolContext, url: str, headers: dict[str, str], send: list[str], receive: int, wait: float
+) -> Conversation:
+    async def work() -> Conversation:
+        async with await _open(context, url, headers) as connection:
+            return await _exchange(connection, send, receive, wait)
+
+    try:
+        return guard.run(context, work())
+    except (WebSocketException, OSError, ValueError) as error:
+        raise ToolError(f"The WebSocket failed: {str(error) or type(error).__name__}.") from error
+
+
+async def _open(context: ToolContext, url: str, headers: dict[str, str]) -> ClientConnection:
+    checks = guard.Guard(context, url)
+    for _ in range(guard.MAX_REDIRECTS + 1):
+        if not url.startswith(("ws://", "wss://")):
+            raise ToolError(f"{url} is not a ws:// or wss:// URL.")
+        headers = headers if checks.keeps_headers(url) else {}
+        try:
+            return await _connect(url, headers, await checks.addresses(url))
+        except InvalidStatus as error:
+            locations = error.response.headers.get_all("Location")
+            if error.response.status_code not in guard.REDIRECTS or not locations:
+                raise
+            url = urljoin(url, locations[0])
+    raise ToolError(f"The server redirected more than {guard.MAX_REDIRECTS} times, last to {url}.")
+
+
+async def _connect(url: str, headers: dict[str, str], addresses: list[str]) -> ClientConnection:
+    host, port = endpoint(url)
+    for address in addresses:
+        try:
+            return await _ConnectOnce(
+                url,
+                host=address,
+                port=port,
+                proxy=None,
+                ssl=guard.tls() if url.startswith("wss:") else None,
+                additional_headers=headers,
+                user_agent_header="Krebs",
+                max_size=MAX_BYTES,
+                max_queue=2,
+                open_timeout=guard.CONNECT_SECONDS,
+                close_timeout=0.5,
+            )
+        except OSError as error:
+            failure = str(error) or "no answer"
+    raise ToolError(f"Could not connect to {host}:{port}: {failure}.")
+
+
+async def _exchange(connection: ClientConnection, send: list[str], receive: int, wait: float) -> Conversation:
+    conversation, size = Conversation(), 0
+    try:
+        for text in send:
+            await connection.send(text)
+        async with asyncio.timeout(wait):
+            while len(conversation.received) < receive and size < MAX_BYTES:
+                message = await connection.recv()
+                size += len(message)
+                conversation.received.append(
+                    message if isinstance(message, str) else f"[{len(message):,} binary bytes]"
+                )
+        if size >= MAX_BYTES:
+            conversation.ended = f"Stopped at the limit of {MAX_BYTES // 2**20} MB."
+    except TimeoutError:
+        conversation.ended = f"Stopped waiting after {wait:g} s."
+    except ConnectionClosed as closed:
+        conversation.ended = f"The connection closed: {closed}."
+    return conversation

@@ -1,0 +1,125 @@
+"""Turns mounts and path rules into areas. Rules cover what exists now, so no placeholder is ever made."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from django.conf import settings
+
+from tools.policy import paths
+from tools.policy.rules import Policy
+from tools.results import ToolError
+from tools.sandbox.plan import Access, Area
+from tools.sandbox.settings import Mount
+
+MAX_AREAS = 900
+
+
+def private_paths() -> dict[str, Access]:
+    """The server's data is hidden, and the code that it runs is read-only, whatever a mount contains."""
+    code = [*_own_code(), settings.KREBS_CACHE, settings.KREBS_PROGRAMS]
+    data = [settings.KREBS_HOME, *settings.KREBS_PRIVATE_PATHS]
+    return {os.path.realpath(path): Access.READ for path in code} | {
+        os.path.realpath(path): Access.HIDDEN for path in data
+    }
+
+
+@cache
+def _own_code() -> list[Path]:
+    top = Path(__file__).resolve().parents[2]
+    packages = ("krebs_site", "agents", "tools", "memory", "templates", "static")
+    return [Path(sys.prefix), Path(sys.base_prefix), *(top / name for name in packages)]
+
+
+def areas_of(mount: Mount, private: dict[str, Access], policy: Policy | None = None) -> list[Area]:
+    """The mount itself, then each place in it where access changes."""
+    source, target = os.path.realpath(mount.source), Path(mount.target)
+    ceilings = {
+        os.path.relpath(path, source): access for path, access in private.items() if f"{path}/".startswith(f"{source}/")
+    }
+    candidates = set(ceilings)
+    if policy:
+        candidates |= _named_by(policy, source, ceilings)
+
+    def access_to(path: str) -> Access:
+        limits = [access for above, access in ceilings.items() if above == "." or f"{path}/".startswith(f"{above}/")]
+        limits.append(Access.READ if mount.read_only else Access.WRITE)
+        return min(*limits, _granted(policy, path) if policy else Access.WRITE)
+
+    chosen = {".": access_to(".")}
+    for path in sorted(candidates - {"."}):
+        above = [str(folder) for folder in Path(path).parents]
+        nearest = next(folder for folder in above if folder in chosen)
+        access = access_to(path)
+        if access == chosen[nearest] or not _is_real(source, path):
+            continue
+        if chosen[nearest] == Access.WRITE:
+            # A mount cannot be renamed, and renaming a folder would carry the path away from its rule.
+            chosen |= dict.fromkeys(above[: above.index(nearest)], Access.WRITE)
+        chosen[path] = access
+        if len(chosen) > MAX_AREAS:
+            raise ToolError(
+                f"The path rules single out more than {MAX_AREAS} places, more than a sandbox can mount. "
+                "An administrator can name folders instead of wildcards."
+            )
+    return [Area(Path(source, path), target / path, access, ruled=bool(policy)) for path, access in chosen.items()]
+
+
+def outermost_first(areas: list[Area]) -> list[Area]:
+    """Of two areas at one target, the later stands."""
+    return sorted({area.target: area for area in areas}.values(), key=lambda area: len(area.target.parts))
+
+
+def _granted(policy: Policy, path: str) -> Access:
+    lists = [paths.compiled(each.allowed_paths) for each in policy.lineage() if each.allowed_paths]
+    if paths.is_hidden(policy, path) or not all(allowed.covering(path) for allowed in lists):
+        return Access.HIDDEN
+    return Access.WRITE if paths.can_write(policy, path) else Access.READ
+
+
+def _is_real(root: str, path: str) -> bool:
+    """It exists and no link leads to it. Rules are about what links resolve to."""
+    try:
+        return os.path.realpath(f"{root}/{path}", strict=True) == f"{root}/{path}"
+    except PermissionError as error:
+        raise ToolError(f"The rule for {path} cannot be applied: a folder above it may not be entered.") from error
+    except OSError:
+        return False
+
+
+def _named_by(policy: Policy, root: str, ceilings: dict[str, Access]) -> set[str]:
+    lists = (each.allowed_paths + each.forbidden_paths + each.read_only_paths for each in policy.lineage())
+    patterns = paths.compiled(tuple(pattern for patterns in lists for pattern in patterns))
+    named = {path for path in patterns.literals if not paths.is_outside(path)}
+    return named | set(_search(patterns, root, ceilings)) if patterns.wildcards else named
+
+
+def _search(patterns: paths.PathPatterns, root: str, ceilings: dict[str, Access]) -> Iterator[str]:
+    """One walk for all wildcards. It compares last names only, which is quick; the policy has the last word.
+
+    A folder that cannot be searched is added to `ceilings` as hidden.
+    """
+    last_names = (re.sub(r"(\\\*)+", ".*", re.escape(glob.rpartition("/")[2])) for glob in patterns.wildcards)
+    matches = re.compile("|".join(last_names).replace(r"\?", "."), re.DOTALL).fullmatch
+    everywhere = any(glob.startswith("**/") for glob in patterns.wildcards)
+    pending = [""]
+    while pending:
+        folder = pending.pop()
+        try:
+            entries = list(os.scandir(f"{root}/{folder}"))
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except PermissionError:
+            ceilings[paths.normal(folder)] = Access.HIDDEN
+            yield paths.normal(folder)
+            continue
+        for entry in entries:
+            if matches(entry.name):
+                yield folder + entry.name
+            if entry.is_dir(follow_symlinks=False):
+                path = folder + entry.name
+                if ceilings.get(path) != Access.HIDDEN and (everywhere or patterns.may_match_under(path)):
+                    pending.append(f"{path}/")

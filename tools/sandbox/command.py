@@ -1,0 +1,245 @@
+"""Runs one command in the agent's sandbox."""
+
+from __future__ import annotations
+
+import codecs
+import marshal
+import os
+import selectors
+import signal
+import socket
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tools.output import KEPT_PER_OUTPUT, Capture, Masker
+from tools.policy import network
+from tools.policy.rules import PermissionLevel
+from tools.results import ToolError
+from tools.sandbox import proxy
+from tools.sandbox.completed import Completed, hints, why_ended
+from tools.sandbox.folders import memory_file, temporary_folder
+from tools.sandbox.kinds import choose
+from tools.sandbox.layout import lay_out, workspace_path
+from tools.sandbox.plan import Access, Plan
+from tools.sandbox.settings import Mount
+
+if TYPE_CHECKING:
+    from tools.context import ToolContext
+
+POLL_SECONDS = 0.05
+# How long the sandbox has to stop by itself, and report, before it is killed from outside.
+GRACE_SECONDS = 0.15
+MAX_STREAMED = 200_000
+MAX_ARGUMENT_BYTES = 131_000
+
+
+def run_command(
+    context: ToolContext,
+    argv: Sequence[str],
+    *,
+    cwd: str = ".",
+    env: Mapping[str, str] | None = None,
+    stdin: str | bytes | None = None,
+    timeout: float | None = None,
+    extra_mounts: Sequence[Mount] = (),
+    read_only: bool = False,
+) -> Completed:
+    """Raises ToolError if it cannot be confined. `timeout` can only shorten the context's."""
+    command = Command(context, min(timeout or context.timeout, context.timeout))
+    command.start(argv, cwd=cwd, env=env, stdin=stdin, extra_mounts=extra_mounts, read_only=read_only)
+    return command.finish()
+
+
+class Command:
+    """`finish` must follow a `start` that returned. It may do so in another thread."""
+
+    def __init__(self, context: ToolContext, timeout: float, *, max_streamed: int = MAX_STREAMED) -> None:
+        self._context = context
+        self._timeout = timeout
+        self._max_streamed = max_streamed
+        self._capture = Capture(context.session_id)
+        self._masker = Masker(context.secrets)
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._proxy: proxy.Proxy | None = None
+        self._report = b""
+        self._reason = ""
+
+    def start(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str = ".",
+        env: Mapping[str, str] | None = None,
+        stdin: str | bytes | None = None,
+        extra_mounts: Sequence[Mount] = (),
+        read_only: bool = False,
+    ) -> None:
+        context = self._context
+        _check_unconfined(context)
+        self._sandbox = choose(context.sandbox, [])
+        directory = _working_directory(context, cwd)
+        if context.lock:
+            context.lock.take()
+        if context.interrupted.is_set():
+            raise ToolError("The call was stopped before its command started.")
+        try:
+            with ExitStack() as stack:
+                folder = stack.enter_context(temporary_folder())
+                plan, environment = lay_out(context, folder, extra_mounts, writable=not read_only)
+                stack.callback(self._sandbox.close)
+                self.started = self._sandbox.start(plan)
+                stack.enter_context(self.started.control)
+                order = self._order(plan, argv, directory, environment, env or {})
+                self._output, theirs = os.pipe()
+                stack.callback(os.close, self._output)
+                self._send(order, _encoded(stdin or b""), theirs)
+                self._cleanup = stack.pop_all()
+        except OSError as error:
+            raise ToolError(f"The sandbox could not start, so nothing was run: {error}.") from error
+
+    def finish(self) -> Completed:
+        with self._cleanup:
+            try:
+                self._follow()
+            finally:
+                self.started.control.close()
+                if self._proxy:
+                    self._proxy.close()
+                complaint = self._sandbox.close()
+                output = self._drain()
+        if complaint and not (self._report or self._reason or output):
+            raise ToolError(f"The sandbox failed: {complaint[-1000:]}")
+        code, peak, reason = (self._report.decode() or f"{128 + signal.SIGKILL} 0 killed").split(" ")
+        reason = self._reason if reason and self._reason else reason
+        notes = self._proxy.refusals[:5] if self._proxy else []
+        if int(code) and not reason:
+            notes += [*hints(output, self._context.sandbox), *filter(None, [self.started.caveat])]
+        return Completed(
+            output=output,
+            exit_code=int(code),
+            memory_used_mb=round(int(peak) / 2**20, 2) or None,
+            ended=why_ended(reason, int(code), self._context.sandbox, self._timeout),
+            notes=tuple(self._masker.feed(note, final=True) for note in notes),
+        )
+
+    def _order(
+        self, plan: Plan, argv: Sequence[str], cwd: Path, base: dict[str, str], env: Mapping[str, str]
+    ) -> dict[str, Any]:
+        """Secrets travel in it, so they show on no command line and in no container's settings."""
+        context, limits = self._context, self._context.sandbox
+        online = limits.network and self.started.own_network and network.is_open(context.policy)
+        environment = base | self.started.environment | (proxy.environment(context.policy) if online else {})
+        environment |= {**limits.environment, **env, **context.secrets}
+        if bad := [name for name in environment if not name or "=" in name]:
+            raise ToolError(f"{bad[0]!r} cannot be the name of an environment variable.")
+        order = {
+            "argv": [_argument(word) for word in argv],
+            "environment": {_argument(name): _argument(value) for name, value in environment.items()},
+            "cwd": str(cwd),
+            "timeout": self._timeout,
+            "memory": limits.memory_mb << 20,
+            "disk": limits.disk_mb << 20,
+            "cpu": limits.cpu_seconds,
+            "processes": limits.processes,
+            "writable": [str(area.target) for area in plan.areas if area.access == Access.WRITE],
+            "proxy_port": proxy.PORT if online else 0,
+        }
+        return order | self.started.order
+
+    def _send(self, order: dict[str, Any], stdin: bytes, output: int) -> None:
+        """The command starts only with this, so it never runs unrecorded or without the flock."""
+        lock = self._context.lock
+        descriptors = [memory_file(marshal.dumps(order, 4)), memory_file(stdin), output]
+        try:
+            # A sandbox that has already failed has hung up; `finish` says why.
+            with lock.handed_to(self.started.identity) if lock else nullcontext() as flock, suppress(ConnectionError):
+                socket.send_fds(self.started.control, [b"\n"], descriptors + ([] if flock is None else [flock]))
+        finally:
+            for descriptor in descriptors:
+                os.close(descriptor)
+
+    def _follow(self) -> None:
+        """Until the sandbox hangs up, or fails to once it was told to stop."""
+        control = self.started.control
+        # The sandbox keeps the time itself. This is for one that hangs.
+        deadline = time.monotonic() + self._timeout + 2
+        with selectors.PollSelector() as selector:
+            selector.register(control, selectors.EVENT_READ)
+            selector.register(self._output, selectors.EVENT_READ)
+            while time.monotonic() < deadline:
+                for key, _ in selector.select(POLL_SECONDS):
+                    if key.fileobj is control and not self._listen():
+                        return
+                    if key.fileobj is not control and not self._read():
+                        selector.unregister(self._output)
+                too_long = self._capture.length > KEPT_PER_OUTPUT
+                if not self._reason and (too_long or self._context.interrupted.is_set()):
+                    self._reason = "output" if too_long else "stopped"
+                    deadline = time.monotonic() + GRACE_SECONDS
+                    with suppress(OSError):
+                        control.shutdown(socket.SHUT_WR)
+        self._reason = self._reason or "timeout"
+
+    def _listen(self) -> bool:
+        try:
+            data, descriptors, _, _ = socket.recv_fds(self.started.control, 256, 1)
+        except ConnectionError:
+            return False
+        if descriptors:
+            self._proxy = proxy.Proxy(self._context, socket.socket(fileno=descriptors[0]))
+        else:
+            self._report += data
+        return bool(data)
+
+    def _read(self) -> bool:
+        data = os.read(self._output, 65536)
+        self._emit(self._masker.feed(self._decoder.decode(data)))
+        return bool(data)
+
+    def _drain(self) -> str:
+        os.set_blocking(self._output, False)
+        with suppress(BlockingIOError):
+            while self._capture.length <= KEPT_PER_OUTPUT and self._read():
+                pass
+        self._emit(self._masker.feed(self._decoder.decode(b"", final=True), final=True))
+        return self._capture.finish()
+
+    def _emit(self, text: str) -> None:
+        room = self._max_streamed - self._capture.length
+        self._capture.add(text)
+        if text and room > 0:
+            self._context.on_output(text if len(text) < room else f"{text[:room]}\n[The rest is not shown live.]\n")
+
+
+def _check_unconfined(context: ToolContext) -> None:
+    if context.sandbox.kind != "none":
+        return
+    policies = list(context.policy.lineage())
+    if any(each.level != PermissionLevel.ADMIN for each in policies):
+        raise ToolError("The sandbox none takes the permission level admin, so nothing was run. Choose process.")
+    if not context.sandbox.network or any(each.forbidden_domains or each.only_domains for each in policies):
+        raise ToolError("The sandbox none cannot restrict the network, so nothing was run. Choose process.")
+
+
+def _working_directory(context: ToolContext, cwd: str) -> Path:
+    root = workspace_path(context)
+    directory = Path(os.path.normpath(root / _argument(cwd)))
+    if not directory.is_relative_to(root) or not os.path.isdir(context.workspace / directory.relative_to(root)):  # noqa: PTH112
+        raise ToolError(f"cwd must be a folder in the workspace, and {cwd!r} is not.")
+    return directory
+
+
+def _encoded(text: str | bytes) -> bytes:
+    return text.encode(errors="replace") if isinstance(text, str) else text
+
+
+def _argument(text: str) -> str:
+    encoded = _encoded(str(text))
+    if b"\0" in encoded:
+        raise ToolError("A command and its environment cannot hold a NUL character. Write it as an escape.")
+    if len(encoded) > MAX_ARGUMENT_BYTES:
+        raise ToolError(f"A command can be {MAX_ARGUMENT_BYTES:,} bytes long. Write it to a file and run that.")
+    return encoded.decode()

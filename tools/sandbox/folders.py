@@ -1,0 +1,58 @@
+"""Krebs's own folders for sandboxes, in the part of KREBS_HOME that is not backed up."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.conf import settings
+
+from tools.sandbox.settings import Mount
+
+
+def own_folder(*names: str) -> Path:
+    folder = Path(settings.KREBS_HOME, "tmp", "sandbox", *names)
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    return folder
+
+
+def job_folders(run_id: object) -> Path:
+    return own_folder("jobs") / str(run_id)
+
+
+def remove(folder: Path) -> None:
+    """Commands leave read-only folders behind, and trees deeper than `shutil.rmtree` can go."""
+    subprocess.run(["chmod", "-R", "u+rwX", folder], capture_output=True)
+    subprocess.run(["rm", "-rf", folder], capture_output=True)
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir=own_folder("commands"), ignore_cleanup_errors=True) as name:
+        yield Path(name)
+
+
+@contextmanager
+def exchange(*, read_only: bool = False) -> Iterator[tuple[Path, Mount]]:
+    """A folder through which a tool and its command pass files, at the same path for both."""
+    with temporary_folder() as folder:
+        yield folder, Mount(source=str(folder), target=str(folder), read_only=read_only)
+
+
+def mask_for(hidden: Path) -> Path:
+    """An empty regular file, executable if the hidden one is: git refuses a device, and notices a mode."""
+    executable = hidden.stat().st_mode & 0o100
+    mask = own_folder("masks") / ("program" if executable else "file")
+    if not mask.exists():
+        os.close(os.open(mask, os.O_RDONLY | os.O_CREAT, 0o555 if executable else 0o444))
+    return mask
+
+
+def memory_file(content: bytes) -> int:
+    descriptor = os.memfd_create("krebs")
+    with open(descriptor, "wb", closefd=False) as file:
+        file.write(content)
+        file.seek(0)
+    return descriptor

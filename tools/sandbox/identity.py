@@ -1,0 +1,69 @@
+"""Names a running sandbox so that another process can end it."""
+
+import json
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+Identity = dict[str, Any]
+
+
+def of_process(pid: int) -> Identity:
+    return {"host": socket.gethostname(), "pid": pid, "started": _started(pid)}
+
+
+def of_container(container_id: str) -> Identity:
+    return {"host": socket.gethostname(), "container": container_id}
+
+
+def record(path: Path, identity: Identity) -> None:
+    draft = path.with_suffix(".new")
+    draft.write_text(json.dumps(identity))
+    draft.replace(path)
+
+
+def kill_recorded(path: Path, deadline: float) -> bool:
+    """False if the recorded sandbox is still there at the deadline."""
+    try:
+        identity = json.loads(path.read_text())
+    except (FileNotFoundError, json.JSONDecodeError):  # A power cut can leave it empty.
+        return True
+    return kill(identity, deadline)
+
+
+def kill(identity: Identity, deadline: float) -> bool:
+    """What runs on another host is left alone."""
+    if identity["host"] != socket.gethostname():
+        return True
+    if "container" in identity:
+        from tools.sandbox.kinds.container import remove_container
+
+        return remove_container(identity["container"])
+    with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
+        root = psutil.Process(identity["pid"])
+        while _started(root.pid) == identity["started"] and _is_alive(root):
+            if time.monotonic() > deadline:
+                return False
+            # The root goes last: until then it adopts the orphans, so none gets away.
+            for process in [*filter(_is_alive, root.children(recursive=True))] or [root]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            time.sleep(0.005)
+    return True
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _started(pid: int) -> str:
+    """Tells a process from a later one with its pid. Ticks since boot do not move when the clock is set."""
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot}:{int(Path(f'/proc/{pid}/stat').read_bytes().rpartition(b')')[2].split()[19])}"

@@ -1,0 +1,158 @@
+"""The first process of a sandbox: runs one command, and leaves nothing of it behind.
+
+It reads an order from the control socket, with the descriptors for input, output and the workspace's flock, and
+answers with a line. When the worker closes its end, or dies, the command is killed.
+"""
+
+import _signal
+import _socket
+import _thread
+import ctypes
+import marshal
+import os
+import resource
+import sys
+import time
+
+PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
+SAMPLE_SECONDS = 0.1
+
+
+def connect() -> _socket.socket:
+    if len(sys.argv) == 1:
+        return _socket.socket(fileno=0)
+    control = _socket.socket(_socket.AF_UNIX)
+    os.chdir(sys.argv[1])  # The whole path may be too long for a socket.
+    control.connect("control")
+    return control
+
+
+def receive(control: _socket.socket) -> tuple[dict, list[int]]:
+    """The worker sends a file that holds the order, so that its size does not matter."""
+    _, ancillary, _, _ = control.recvmsg(1, 256)
+    if not ancillary:
+        os._exit(1)
+    order, *descriptors = memoryview(ancillary[0][2]).cast("i")
+    with open(order, "rb") as file:
+        return marshal.load(file), descriptors
+
+
+def offer_proxy(control: _socket.socket, port: int) -> None:
+    """The worker accepts on a socket of this network namespace, so nothing here has to relay."""
+    listener = _socket.socket()
+    listener.bind(("127.0.0.1", port))
+    listener.listen(128)
+    descriptor = listener.fileno().to_bytes(4, sys.byteorder)
+    control.sendmsg([b"\n"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
+    listener.close()
+
+
+def become(order: dict, stdin: int, output: int) -> None:
+    """In the child. Never returns."""
+    step = "The sandbox could not be set up"
+    try:
+        for number, descriptor in enumerate((stdin, output, output)):
+            os.dup2(descriptor, number)
+        os.closerange(3, 1024)
+        os.setsid()
+        for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
+            _signal.signal(number, _signal.SIG_DFL)
+        if "landlock" in order:
+            import landlock
+
+            landlock.confine(order["landlock"])
+        step = f"Cannot enter {order['cwd']}"
+        os.chdir(order["cwd"])
+        step = f"Cannot run {order['argv'][0]}"
+        limit(resource.RLIMIT_CORE, 0)
+        limit(resource.RLIMIT_CPU, order["cpu"] + 1)
+        limit(resource.RLIMIT_FSIZE, order["disk"])
+        # RLIMIT_AS would break Node, which reserves far more than it uses.
+        limit(resource.RLIMIT_DATA, order["memory"])
+        os.execvpe(order["argv"][0], order["argv"], order["environment"])
+    except Exception as error:
+        os.write(2, os.fsencode(f"{step}: {getattr(error, 'strerror', error)}\n"))
+    finally:
+        os._exit(127)
+
+
+def limit(kind: int, value: int) -> None:
+    ceiling = resource.getrlimit(kind)[1]
+    value = value if ceiling == resource.RLIM_INFINITY else min(value, ceiling)
+    resource.setrlimit(kind, (value, value))
+
+
+def kill_all() -> None:
+    if os.getpid() == 1:
+        victims = [-1]  # Every other process of this namespace.
+    else:
+        import usage
+
+        victims = list(usage.descendants())
+    for pid in victims:
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            os.kill(pid, _signal.SIGKILL)
+        except ProcessLookupError:
+            pass
+
+
+def watch(control: _socket.socket, order: dict, report: dict) -> None:
+    """Ends the command at a limit, when the worker hangs up, or if watching itself fails."""
+    deadline, reason = time.monotonic() + order["timeout"], ""
+    control.settimeout(SAMPLE_SECONDS)
+    try:
+        while not reason:
+            try:
+                control.recv(1)
+                reason = "stopped"
+            except _socket.timeout:
+                import usage
+
+                reason = "timeout" if time.monotonic() > deadline else usage.exceeded(order, report)
+    finally:
+        report["ended"] = reason or "stopped"
+        kill_all()
+
+
+def free_bytes(paths: list[str]) -> int:
+    disks = {os.stat(path).st_dev: os.statvfs(path) for path in paths}  # noqa: PTH116
+    return sum(disk.f_bfree * disk.f_frsize for disk in disks.values())
+
+
+def main() -> None:
+    # The command runs as the same user, and must not read or trace this process.
+    libc = ctypes.CDLL(None)
+    if libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) or libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+        sys.exit("prctl was refused")
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    control = connect()
+    order, (stdin, output, *_) = receive(control)
+    if order["proxy_port"]:
+        offer_proxy(control, order["proxy_port"])
+    free = free_bytes(order["writable"])
+    order["disk_growth"] = lambda: free - free_bytes(order["writable"])
+    if not (command := os.fork()):
+        become(order, stdin, output)
+    report: dict = {"ended": "", "peak": 0}
+    _thread.start_new_thread(watch, (control, order, report))
+    pid = status = 0
+    while pid != command:
+        pid, status = os.wait()
+    ended = report["ended"]
+    try:
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                kill_all()
+                time.sleep(0.001)
+    except ChildProcessError:
+        pass
+    code = os.waitstatus_to_exitcode(status)
+    peak = max(report["peak"], resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+    try:
+        control.sendall(f"{code if code >= 0 else 128 - code} {peak} {ended}".encode())
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

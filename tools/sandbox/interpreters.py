@@ -1,0 +1,122 @@
+"""The Python and Node that commands find, and what must be mounted for them."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from django.conf import settings
+
+from tools.results import ToolError
+from tools.sandbox.folders import temporary_folder
+from tools.sandbox.settings import Mount
+
+VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"
+BASE_PYTHON = Path(sys.base_prefix, "bin", VERSION)
+
+
+def read_only(path: Path | str) -> Mount:
+    return Mount(source=str(path), target=str(path))
+
+
+def installation(prefix: Path) -> list[Mount]:
+    """Not the whole prefix, which may be `~/.local`."""
+    if prefix.is_relative_to("/usr"):
+        return []
+    return [read_only(prefix / name) for name in ("bin", "lib", "include") if (prefix / name).is_dir()]
+
+
+def krebs_python() -> tuple[str, list[Mount]]:
+    """Krebs's interpreter with its packages, for tools that run a script of their own in the sandbox."""
+    return sys.executable, [read_only(sys.prefix)] if sys.prefix != sys.base_prefix else []
+
+
+def program(name: str) -> str | None:
+    return shutil.which(name, path=Path(settings.KREBS_PROGRAMS)) or shutil.which(name)
+
+
+def own_environment(home: Path) -> Path:
+    """The agent's virtual environment. It is built aside and moved in, since the agent can plant links in its home."""
+    environment = home / f".venv-{zlib.crc32(bytes(BASE_PYTHON)):08x}"
+    if not os.path.lexists(environment):
+        with temporary_folder() as folder, suppress(OSError):  # Another call was quicker.
+            _build_environment(folder / "venv")
+            (folder / "venv").rename(environment)
+    return environment
+
+
+def _build_environment(folder: Path) -> None:
+    """pip runs from the wheel that comes with Python, which spares the seconds that installing it takes."""
+    packages = folder / "lib" / VERSION / "site-packages"
+    packages.mkdir(parents=True)
+    (folder / "bin").mkdir()
+    (folder / "pyvenv.cfg").write_text(f"home = {BASE_PYTHON.parent}\ninclude-system-site-packages = false\n")
+    for name in ("python", "python3", VERSION):
+        (folder / "bin" / name).symlink_to(BASE_PYTHON)
+    for name in ("pip", "pip3"):
+        (folder / "bin" / name).write_text('#!/bin/sh\nexec "${0%/*}/python" -m pip "$@"\n')
+        (folder / "bin" / name).chmod(0o755)
+    places = (Path(sysconfig.get_path("stdlib"), "ensurepip/_bundled"), Path("/usr/share/python-wheels"))
+    wheels = [wheel for place in places for wheel in place.glob("pip-*.whl")]
+    (packages / "pip.pth").write_text("".join(f"{wheel}\n" for wheel in wheels[:1]))
+
+
+def project_environment(workspace: Path) -> tuple[str, list[Mount]] | None:
+    """The name of the workspace's own virtual environment, and the mounts for its interpreter.
+
+    The agent can write the link that is followed here, so it counts only if it leads to a known installation.
+    """
+    for name in (".venv", "venv"):
+        path, mounts = workspace / name / "bin/python", []
+        for _ in range(8):
+            mounts += _known_installation(path)
+            if not os.path.islink(path):  # noqa: PTH114 (Path.is_symlink raises for a folder that is closed)
+                break
+            path = Path(os.path.normpath(path.parent / path.readlink()))
+        visible = (workspace, Path("/usr"), Path("/bin"), Path(sys.base_prefix))
+        if os.access(path, os.X_OK) and (mounts or any(map(path.is_relative_to, visible))):
+            return name, mounts
+    return None
+
+
+def _known_installation(path: Path) -> list[Mount]:
+    for root in settings.KREBS_PYTHON_ROOTS:
+        if root in path.parents:
+            return installation(root / path.relative_to(root).parts[0])
+    return []
+
+
+def default_node() -> Path | None:
+    found = shutil.which("node")
+    return Path(found).resolve() if found else None
+
+
+def installed_nodes() -> dict[str, Path]:
+    """By version, newest first."""
+    found = [node for root in settings.KREBS_NODE_ROOTS for node in root.glob("*/bin/node")]
+    nodes = {_version_of(node): node for node in (*found, default_node()) if node}
+    nodes.pop("", None)
+    return dict(sorted(nodes.items(), key=lambda item: [int(part) for part in item[0].split(".")], reverse=True))
+
+
+def find_node(version: str) -> Path:
+    nodes = installed_nodes()
+    for number, node in nodes.items():
+        if f"{number}.".startswith(f"{version.strip().lower().removeprefix('v')}."):
+            return node
+    raise ToolError(f"Node {version} is not installed. Installed versions: {', '.join(nodes) or 'none'}.")
+
+
+@cache
+def _version_of(node: Path) -> str:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        answer = subprocess.run([node, "--version"], capture_output=True, text=True, env={}, timeout=10).stdout
+        if match := re.match(r"v(\d+\.\d+\.\d+)", answer):
+            return match[1]
+    return ""

@@ -1,0 +1,118 @@
+"""Background jobs. All that is known of one is in its folder, so any worker can poll or stop it.
+
+The worker that follows a job holds a flock on its log. A free log without a result means that the worker died.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from uuid import UUID, uuid4
+
+from tools.output import KEPT_PER_OUTPUT
+from tools.results import ToolError
+from tools.sandbox import identity
+from tools.sandbox.command import Command
+from tools.sandbox.folders import job_folders, remove
+from tools.sandbox.lock import try_flock
+from tools.sandbox.settings import Mount
+
+if TYPE_CHECKING:
+    from tools.context import ToolContext
+
+MAX_RUNNING = 8
+DEFAULT_SECONDS = 3600.0
+STOP_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def scratch(self) -> Path:
+        return self.folder.parent / "scratch" / self.name
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log"
+
+    def is_running(self) -> bool:
+        with self.log.open("rb") as log:
+            return not try_flock(log.fileno(), shared=True)
+
+    def outcome(self) -> dict[str, Any] | None:
+        """Of a job that is not running. None if it was lost."""
+        try:
+            return json.loads((self.folder / "outcome.json").read_text())
+        except (FileNotFoundError, json.JSONDecodeError):
+            return None
+
+    def stop(self) -> None:
+        identity.kill_recorded(self.folder / "sandbox.json", time.monotonic() + STOP_SECONDS)
+
+
+def start_job(
+    context: ToolContext, argv: Sequence[str], *, cwd: str, env: Mapping[str, str], timeout: float | None
+) -> Job:
+    if sum(job.is_running() for job in _jobs(context.run_id)) >= MAX_RUNNING:
+        raise ToolError(f"A run can have {MAX_RUNNING} jobs at once. Stop one with code_job, or wait for it.")
+    job = Job(job_folders(context.run_id) / f"job-{uuid4().hex[:8]}")
+    with ExitStack() as unless_started:
+        for folder in (job.folder, job.scratch):
+            folder.mkdir(parents=True)
+            unless_started.callback(remove, folder)
+        log = unless_started.enter_context(job.log.open("ab", buffering=0))
+        fcntl.flock(log, fcntl.LOCK_EX)
+
+        def write(text: str) -> None:
+            log.write(text.encode())
+
+        use = type(context.network)(requests_left=context.network.requests_left)
+        own = replace(context, lock=None, interrupted=threading.Event(), on_output=write, network=use)
+        command = Command(own, timeout or DEFAULT_SECONDS, max_streamed=KEPT_PER_OUTPUT)
+        scratch = Mount(source=str(job.scratch), target=str(job.scratch), read_only=False)
+        command.start(argv, cwd=cwd, env={**env, "SCRATCH": scratch.target}, extra_mounts=[scratch], read_only=True)
+        unless_started.pop_all()
+
+    def follow() -> None:
+        with log, suppress(FileNotFoundError):  # The run has ended and taken the folder with it.
+            try:
+                outcome = asdict(replace(command.finish(), output=""))
+            except ToolError as error:
+                outcome = {"output": "", "exit_code": 1, "memory_used_mb": None, "ended": str(error)}
+            (job.folder / "outcome.json").write_text(json.dumps({"completed": outcome, "network": asdict(use)}))
+
+    threading.Thread(target=follow, name=job.name, daemon=True).start()
+    identity.record(job.folder / "sandbox.json", command.started.identity)
+    return job
+
+
+def find_job(run_id: UUID, name: str) -> Job:
+    jobs = {job.name: job for job in _jobs(run_id)}
+    if name not in jobs:
+        raise ToolError(f"This run has no job {name!r}. Its jobs: {', '.join(jobs) or 'none'}.")
+    return jobs[name]
+
+
+def end_jobs(run_id: UUID) -> None:
+    """Kill a run's jobs, and remove their logs and scratch folders."""
+    if job_folders(run_id).exists():
+        for job in _jobs(run_id):
+            job.stop()
+        remove(job_folders(run_id))
+
+
+def _jobs(run_id: UUID) -> list[Job]:
+    return [Job(log.parent) for log in sorted(job_folders(run_id).glob("job-*/log"))]

@@ -1,0 +1,74 @@
+"""Sandboxes whose first process is a child of the worker."""
+
+import socket
+import subprocess
+import time
+from collections.abc import Sequence
+
+from tools.results import ToolError
+from tools.sandbox import identity
+from tools.sandbox.interpreters import BASE_PYTHON
+from tools.sandbox.plan import INSIDE, Access, Plan, Started
+from tools.sandbox.settings import SandboxSettings
+
+INIT = (str(BASE_PYTHON), "-S", "-B", "-X", "utf8", str(INSIDE / "init.py"))
+KILL_SECONDS = 5.0
+
+
+class Local:
+    _process: subprocess.Popen[bytes] | None = None
+
+    def spawn(self, wrapper: Sequence[str] = (), descriptors: Sequence[int] = ()) -> Started:
+        control, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [*wrapper, *INIT],
+                stdin=theirs,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                env={},
+                cwd="/",
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+        self._identity = identity.of_process(self._process.pid)
+        return Started(control, self._identity)
+
+    def close(self) -> str:
+        if not self._process or self._process.returncode is not None:
+            return ""
+        try:
+            complaint = self._process.communicate(timeout=0.1)[1]
+        except subprocess.TimeoutExpired:
+            identity.kill(self._identity, time.monotonic() + KILL_SECONDS)
+            complaint = self._process.communicate(timeout=KILL_SECONDS)[1]
+        return complaint.decode(errors="replace").strip()
+
+
+def refuse_moved_mounts(plan: Plan, mechanism: str) -> None:
+    for area in plan.areas:
+        if area.source != area.target.resolve():
+            raise ToolError(
+                f"{mechanism} cannot show {area.source} at {area.target}, so nothing was run. "
+                "That takes bubblewrap or the docker sandbox."
+            )
+
+
+class Unconfined(Local):
+    mechanism = "none"
+    description = "Commands are not confined: they can read, write and reach all that the server can."
+
+    def check(self, settings: SandboxSettings) -> None:
+        """There is nothing that could be missing."""
+
+    def start(self, plan: Plan) -> Started:
+        refuse_moved_mounts(plan, "The sandbox none")
+        for area in plan.areas:
+            if area.ruled and area.access != Access.WRITE:
+                raise ToolError(
+                    f"The sandbox none cannot protect {area.target} as the policy demands, so nothing was run. "
+                    "An administrator can choose the process sandbox, or lift the rule."
+                )
+        started = self.spawn()
+        started.own_network = False
+        return started

@@ -1,0 +1,74 @@
+"""The seam between a command and the kinds of sandbox."""
+
+import socket
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, Protocol
+
+from tools.sandbox.settings import SandboxSettings
+
+INSIDE = Path(__file__).resolve().parent / "inside"
+
+
+class Access(IntEnum):
+    HIDDEN = 0
+    READ = 1
+    WRITE = 2
+
+
+@dataclass(frozen=True)
+class Area:
+    """What a command may do at `target` and below it, until a deeper area says otherwise."""
+
+    source: Path
+    target: Path
+    access: Access
+    # Part of the workspace, where the policy decides the access.
+    ruled: bool = False
+    # A hidden folder whose entries must read as forbidden, not as gone.
+    sealed: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: SandboxSettings
+    # The workspace, the home and other mounts, outermost first.
+    areas: list[Area]
+    # The host's programs and libraries, for a kind that brings none of its own.
+    system: list[Area]
+    # Private to this command, and removed after it.
+    folder: Path
+    home: Path
+
+
+@dataclass
+class Started:
+    """A sandbox in which `inside/init.py` waits for its order on the other end of `control`."""
+
+    control: socket.socket
+    # Enough for any process on this host to end it: see `identity.py`.
+    identity: dict[str, Any]
+    # Whether it has a loopback of its own, on which the proxy can listen.
+    own_network: bool = True
+    # What this kind adds to the order, and to the command's environment.
+    order: dict[str, Any] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    # Told to the model when the command fails.
+    caveat: str = ""
+
+
+class Sandbox(Protocol):
+    """One instance serves one command."""
+
+    mechanism: str
+    description: str
+
+    def check(self, settings: SandboxSettings) -> None:
+        """Raise ToolError, with cause and fix, if this host cannot run it."""
+
+    def start(self, plan: Plan) -> Started:
+        """Raise ToolError for a plan that it cannot enforce."""
+
+    def close(self) -> str:
+        """End whatever is left, and return what the sandbox itself complained of."""

@@ -1,0 +1,181 @@
+"""A sandbox's only way out: an HTTP proxy that applies the domain lists and the request limit."""
+
+from __future__ import annotations
+
+import logging
+import socket
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from tools.policy import network
+from tools.policy.rules import Policy
+
+if TYPE_CHECKING:
+    from tools.context import ToolContext
+
+logger = logging.getLogger(__name__)
+
+PORT = 3128
+MAX_CONNECTIONS = 64
+MAX_HOSTS_NOTED = 200
+CONNECT_SECONDS = 20
+NOT_FORWARDED = {"host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"}
+
+
+class RefusedError(Exception):
+    pass
+
+
+def environment(policy: Policy) -> dict[str, str]:
+    variables = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{PORT}")
+    # Loopback is the sandbox's own, for servers that a command starts, unless the policy names the host's.
+    loopback = network.as_address("127.0.0.1")
+    assert loopback
+    if not any(entry.names(loopback, entry.port or 0) for entry in network.entries(policy.allowed_domains)):
+        variables["no_proxy"] = "localhost,127.0.0.1,::1"
+    return variables | {name.upper(): value for name, value in variables.items()} | {"NODE_USE_ENV_PROXY": "1"}
+
+
+class Proxy:
+    def __init__(self, context: ToolContext, listener: socket.socket) -> None:
+        # Why hosts were refused. Few programs show the proxy's answer.
+        self.refusals: list[str] = []
+        self._context = context
+        self._listener = listener
+        self._open: set[socket.socket] = set()
+        self._closed = False
+        self._guard = threading.Lock()
+        self._slots = threading.Semaphore(MAX_CONNECTIONS)
+        threading.Thread(target=self._accept, name="sandbox-proxy", daemon=True).start()
+
+    def close(self) -> None:
+        with self._guard:
+            self._closed = True
+            for connection in (self._listener, *self._open):
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
+
+    def connect(self, host: str, port: int) -> socket.socket:
+        """Connects to the very address that was checked, so a second lookup cannot change the answer."""
+        policy = self._context.policy
+        self._admit(host, network.check_host(policy, host, port), cost=0)
+        addresses = [str(found[4][0]) for found in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
+        refusals = {address: network.check_address(policy, host, port, address) for address in addresses}
+        allowed = [address for address, refusal in refusals.items() if not refusal]
+        self._admit(host, None if allowed else refusals[addresses[0]], cost=1)
+        for address in allowed[:-1]:
+            with suppress(OSError):
+                return socket.create_connection((address, port), CONNECT_SECONDS)
+        return socket.create_connection((allowed[-1], port), CONNECT_SECONDS)
+
+    def relay(self, client: socket.socket, upstream: socket.socket) -> None:
+        with self._guard:
+            if self._closed:
+                return
+            self._open.add(upstream)
+        upstream.settimeout(None)
+        sending = threading.Thread(target=_pump, args=(client, upstream), daemon=True)
+        sending.start()
+        _pump(upstream, client)
+        sending.join()
+        with self._guard:
+            self._open.discard(upstream)
+
+    def _admit(self, host: str, refusal: str | None, cost: int) -> None:
+        use = self._context.network
+        with self._guard:
+            if self._closed:
+                refusal = "The command has ended."
+            elif not refusal and use.requests_left is not None and use.requests_left <= 0:
+                refusal = "The limit on network requests is used up."
+            if refusal:
+                if _note(use.refused, host):
+                    logger.info("Execution %s was refused %s", self._context.execution_id, host)
+                _note(self.refusals, refusal)
+                raise RefusedError(refusal)
+            use.requests += cost
+            if use.requests_left is not None:
+                use.requests_left -= cost
+            if cost:
+                _note(use.hosts, host)
+                logger.info("Execution %s reached %s", self._context.execution_id, host)
+
+    def _accept(self) -> None:
+        with self._listener, suppress(OSError):
+            while self._slots.acquire():
+                client, _ = self._listener.accept()
+                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
+
+    def _serve(self, client: socket.socket) -> None:
+        try:
+            with client, suppress(OSError):
+                Request(client, ("sandbox", 0), self)  # type: ignore[arg-type]
+        finally:
+            self._slots.release()
+
+
+class Request(BaseHTTPRequestHandler):
+    """One request to a connection. A tunnel counts as one, since what passes through it is encrypted."""
+
+    server: Any
+    # Unbuffered, so that all that follows the head is still on the socket.
+    rbufsize = 0
+
+    def forward(self) -> None:
+        tunnel = self.command == "CONNECT"
+        try:
+            if not tunnel and not self.path.startswith("http://"):
+                raise ValueError("it must start with http://")
+            upstream = self.server.connect(*network.endpoint(f"https://{self.path}" if tunnel else self.path))
+        except ValueError as error:
+            return self.answer(400, f"The address cannot be used: {error}.")
+        except RefusedError as refusal:
+            return self.answer(403, str(refusal))
+        except OSError as error:
+            return self.answer(502, f"The host cannot be reached: {error}.")
+        with upstream:
+            if tunnel:
+                self.wfile.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+            else:
+                upstream.sendall(self.head())
+            return self.server.relay(self.connection, upstream)
+
+    do_CONNECT = do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = forward
+
+    def head(self) -> bytes:
+        url = urlsplit(self.path)
+        lines = [
+            f"{self.command} {url.path or '/'}{'?' if url.query else ''}{url.query} HTTP/1.1",
+            f"Host: {url.netloc.rpartition('@')[2]}",
+            "Connection: close",
+            *(f"{name}: {value}" for name, value in self.headers.items() if name.lower() not in NOT_FORWARDED),
+        ]
+        return "\r\n".join([*lines, "", ""]).encode("latin-1")
+
+    def answer(self, status: int, text: str) -> None:
+        body = f"{text}\n".encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "text/plain; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """URLs can hold secrets. The proxy logs hosts."""
+
+
+def _note(noted: list[str], text: str) -> bool:
+    if new := text not in noted and len(noted) < MAX_HOSTS_NOTED:
+        noted.append(text)
+    return new
+
+
+def _pump(source: socket.socket, sink: socket.socket) -> None:
+    with suppress(OSError):
+        while data := source.recv(65536):
+            sink.sendall(data)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)

@@ -1,0 +1,189 @@
+"""Gives the text columns of a sheet their types. What could be read two ways is an error, once a query uses it."""
+
+import re
+from dataclasses import dataclass
+
+from duckdb import DuckDBPyConnection
+
+_MISSING = ("", "-", "–", "—", "na", "n/a", "#n/a", "null", "none", "nan")
+_SPACES = " \u00a0\u202f'’"
+_MAX_DIGITS = 38
+_SAMPLE = 200
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_NUMERIC_DATE = r"\d{1,2}[./-]\d{1,2}[./-](\d{4}|\d{2})( \d.*)?"
+_ISO_DATE = r"\d{4}[./-]\d{1,2}[./-]\d{1,2}([ T]\d.*)?"
+_NAMED_DATE = r"(\d{1,2}\.?[ -][A-Za-z]{3,9}|[A-Za-z]{3,9} \d{1,2},?)[ -](\d{4}|\d{2})( \d.*)?"
+
+
+def _number(point: str, group: str) -> str:
+    """A leading zero marks a code, such as a postcode, which must stay text."""
+    whole = rf"(0|[1-9]\d*|[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}})"
+    digits = rf"({whole}([{point}]\d+)?|[{point}]\d+)([eE][-+]?\d+)?"
+    amount = rf"([$€£¥][{_SPACES}]?)?[-−]?{digits}([{_SPACES}]?[$€£¥%])?"
+    return rf"[-−]?{amount}|{amount}-|\({amount}\)|\+\d+([{point}]\d+)"
+
+
+_NUMBERS = {".": _number(".", ","), ",": _number(",", ".")}
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What the caller knows about its files."""
+
+    decimal: str | None = None
+    date_order: str | None = None
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    path: str
+    table: str
+    source: str
+    name: str
+
+    @property
+    def value(self) -> str:
+        """SQL for its value, or NULL where the sheet says that there is none."""
+        return f"(CASE WHEN lower({self.source}) NOT IN {_MISSING} THEN {self.source} END)"
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def typed(
+    connection: DuckDBPyConnection, columns: list[Column], separator: str, conventions: Conventions, notes: list[str]
+) -> list[str]:
+    """An SQL expression for each column. A sample proposes a type, and every value must then bear it out."""
+    probes = [_Probe(connection, column, notes) for column in columns]
+    marks = [probe.decimal_marks() for probe in probes]
+    orders = [probe.date_orders() for probe in probes]
+    # A column that can be read only one way tells how the sheet writes the others.
+    mark = conventions.decimal or _agreed(marks)
+    order = conventions.date_order or _agreed(orders)
+    expressions = []
+    for probe, its_marks, its_orders in zip(probes, marks, orders, strict=True):
+        if its_marks:
+            expressions.append(probe.number(its_marks, mark, separator))
+        elif its_orders:
+            expressions.append(probe.numeric_date(its_orders, order))
+        else:
+            expressions.append(probe.other())
+    return expressions
+
+
+def _agreed(readings: list[list[str]]) -> str | None:
+    certain = {each[0] for each in readings if len(each) == 1}
+    return certain.pop() if len(certain) == 1 else None
+
+
+class _Probe:
+    def __init__(self, connection: DuckDBPyConnection, column: Column, notes: list[str]) -> None:
+        self._connection, self._column, self._notes = connection, column, notes
+        self._value = column.value
+        found = connection.execute(f"SELECT {self._value} AS v FROM {column.table} WHERE v NOTNULL LIMIT {_SAMPLE}")
+        self._sample: list[str] = [value for (value,) in found.fetchall()]
+
+    def _mostly(self, pattern: str) -> bool:
+        return 2 * sum(bool(re.fullmatch(pattern, value)) for value in self._sample) > len(self._sample)
+
+    def _first(self, condition: str) -> str | None:
+        """Where the first value that meets `condition` is, in words."""
+        column = self._column
+        query = f"SELECT line, {column.source} FROM {column.table} WHERE {self._value} NOTNULL AND {condition} LIMIT 1"
+        found = self._connection.execute(query).fetchall()
+        return f"{column.path}, line {found[0][0]}, has {found[0][1][:60]!r} under {column.name}" if found else None
+
+    def _matches(self, pattern: str) -> str:
+        return f"regexp_full_match({self._column.source}, {literal(pattern)})"
+
+    def _readings(self, misfits: dict[str, str], kind: str) -> list[str]:
+        found = {reading: self._first(condition) for reading, condition in misfits.items()}
+        if all(found.values()):
+            either = self._first(" AND ".join(misfits.values()))
+            cause = f"{either}, which is not {kind}" if either else " but ".join(map(str, found.values()))
+            self._notes.append(f"{cause}, so that column is text.")
+        return [reading for reading, misfit in found.items() if misfit is None]
+
+    def _ambiguous(self, where: str | None, advice: str, kind: str) -> str:
+        return f"CASE WHEN {self._value} NOTNULL THEN error({literal(f'{where}, {advice}')})::{kind} END"
+
+    def decimal_marks(self) -> list[str]:
+        if not self._mostly("|".join(_NUMBERS.values())):
+            return []
+        return self._readings({mark: f"NOT {self._matches(each)}" for mark, each in _NUMBERS.items()}, "a plain number")
+
+    def number(self, marks: list[str], preferred: str | None, separator: str) -> str:
+        mark = preferred if preferred in marks else marks[0]
+        # A point is a decimal point, except beside semicolons, which spreadsheets write where it is not.
+        if (
+            len(marks) > 1
+            and not preferred
+            and (where := self._first(self._matches(".*[.,].*" if separator == ";" else ".*,.*")))
+        ):
+            advice = "whose mark could set off decimals or thousands. Set decimal to '.' or ','."
+            return self._ambiguous(where, advice, "DOUBLE")
+        source, table = self._column.source, self._column.table
+        digits = f"replace(regexp_replace({self._value}, '[^0-9eE+{mark}-]|^-|-$|([^eE])-', '\\1', 'g'), ',', '.')"
+        text = f"(CASE WHEN {self._matches('[^0-9]*[-−(].*|.*-')} THEN '-' ELSE '' END || {digits})"
+        whole, fraction, units = self._connection.execute(
+            f"SELECT max(length(split_part(t, '.', 1))), max(CASE WHEN t ILIKE '%e%' THEN {_MAX_DIGITS} ELSE"
+            f" length(split_part(t, '.', 2)) END), list(DISTINCT u) FILTER (u <> '')"
+            f" FROM (SELECT {text} AS t, regexp_extract({source}, '[$€£¥%]') AS u FROM {table})"
+        ).fetchall()[0]
+        if units and len(units) > 1:
+            self._notes.append(
+                f"{self._column.path} mixes {' and '.join(sorted(units))} under {self._column.name}, so that column is text."
+            )
+            return source
+        if units:
+            self._notes.append(f"{self._column.path}: the numbers under {self._column.name} are in {units[0]}.")
+        if not fraction:
+            return f"{text}::BIGINT" if whole <= 18 else source
+        # Decimals add up to the cent. Long fractions are measurements, whose products would overflow a decimal.
+        return f"{text}::DECIMAL(18, {fraction})" if fraction <= 4 and whole + fraction <= 18 else f"{text}::DOUBLE"
+
+    def _parsed(self, text: str, days: list[str]) -> str:
+        return f"try_strptime({text}, [{', '.join(literal(day + time) for day in days for time in _TIMES)}])"
+
+    def _in_order(self, order: str) -> str:
+        start = "%d-%m" if order == "day_first" else "%m-%d"
+        return self._parsed(f"translate({self._value}, './', '--')", [f"{start}-%y", f"{start}-%Y"])
+
+    def _dated(self, timestamp: str) -> str:
+        return timestamp if self._first(self._matches(".*:.*")) else f"{timestamp}::DATE"
+
+    def date_orders(self) -> list[str]:
+        if not self._mostly(_NUMERIC_DATE):
+            return []
+        return self._readings(
+            {order: f"{self._in_order(order)} ISNULL" for order in ("day_first", "month_first")}, "a date"
+        )
+
+    def numeric_date(self, orders: list[str], preferred: str | None) -> str:
+        # No country writes the month first with points.
+        preferred = preferred or ("day_first" if self._mostly(r"\d+\.\d+\..*") else None)
+        if len(orders) > 1 and not preferred:
+            differ = self._first(f"{self._in_order('day_first')} <> {self._in_order('month_first')}")
+            if differ:
+                advice = "where the day or the month could be first. Set date_order to day_first or month_first."
+                return self._ambiguous(differ, advice, "DATE")
+        return self._dated(self._in_order(preferred if preferred and preferred in orders else orders[0]))
+
+    def other(self) -> str:
+        if self._mostly(_ISO_DATE):
+            kind = (
+                "TIMESTAMPTZ" if self._first(self._matches(r".*:\d\d(\.\d+)? ?(Z|[-+]\d\d(:?\d\d)?)")) else "TIMESTAMP"
+            )
+            dashed = rf"regexp_replace({self._value}, '^(\d+)[./](\d+)[./]', '\1-\2-')"
+            parsed = f"TRY_CAST({dashed} AS {kind})"
+        elif self._mostly(_NAMED_DATE):
+            days = [f"{start} {year}" for start in ("%d %b", "%d %B", "%b %d", "%B %d") for year in ("%y", "%Y")]
+            parsed = self._parsed(f"regexp_replace({self._value}, '[-., ]+', ' ', 'g')", days)
+        elif self._mostly("(?i)true|false"):
+            misfit = f"NOT {self._matches('(?i)true|false')}"
+            return f"{self._value}::BOOLEAN" if self._readings({"": misfit}, "true or false") else self._column.source
+        else:
+            return self._column.source
+        return self._dated(parsed) if self._readings({"": f"{parsed} ISNULL"}, "a date") else self._column.source

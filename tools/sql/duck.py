@@ -1,0 +1,124 @@
+"""The program that runs DuckDB inside a sandbox. It reads a job on standard input."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from tools.results import ToolError
+from tools.sql.columns import Conventions
+from tools.sql.results import Answer, Row, Stream, first_rows, save_csv
+from tools.sql.sheets import identifier, load_sheets
+
+_SHEET = re.compile(r".+\.(csv|tsv|txt)", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass
+class Job:
+    """A query on the workspace's files, or with `types`, staged rows to make Parquet of."""
+
+    folder: str
+    memory_mb: int
+    disk_mb: int
+    query: str = ""
+    max_rows: int = 0
+    save_format: str = ""
+    conventions: dict[str, Any] = field(default_factory=dict)
+    columns: list[str] = field(default_factory=list)
+    types: list[str] = field(default_factory=list)
+
+    def path(self, name: str) -> Path:
+        return Path(self.folder, name)
+
+
+def main() -> None:
+    job = Job(**json.load(sys.stdin))
+    notes: list[str] = []
+    try:
+        with _connect(job) as connection:
+            answer = _convert(connection, job) if job.types else _answer(connection, job, notes)
+    except (duckdb.Error, ToolError) as error:
+        sys.exit("\n".join([str(error).replace("Invalid Input Error: ", ""), *notes]))
+    answer.notes[:0] = notes
+    job.path("answer.json").write_text(json.dumps(asdict(answer)))
+
+
+def _connect(job: Job) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(
+        config={
+            "threads": 2,
+            "memory_limit": f"{job.memory_mb // 2}MiB",
+            "temp_directory": str(job.path("spill")),
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+        }
+    )
+    # The sandbox is the boundary. These settings keep a query inside it where the sandbox is `none`.
+    connection.execute("SET allowed_directories = ?", [[str(Path.cwd()), job.folder]])
+    connection.execute("SET enable_external_access = false; SET lock_configuration = true")
+    return connection
+
+
+def _answer(connection: duckdb.DuckDBPyConnection, job: Job, notes: list[str]) -> Answer:
+    statements = connection.extract_statements(job.query)
+    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+        raise ToolError("Files take one statement that reads, such as SELECT or DESCRIBE. To keep it, use save_as.")
+    for name in _sheets_in(connection, job.query):
+        load_sheets(connection, name, Conventions(**job.conventions), Path(job.folder), notes)
+    relation = connection.sql(job.query)
+    if job.save_format == "parquet":
+        relation.write_parquet(str(job.path("result")))
+        saved = connection.read_parquet(str(job.path("result")))
+        count = saved.count("*").fetchall()[0][0]
+        answer = first_rows(_stream(saved), job.max_rows)
+        answer.saved_rows = count
+        return answer
+    if job.save_format == "csv":
+        return save_csv(_stream(relation), job.max_rows, job.path("result"), job.disk_mb)
+    return first_rows(_stream(relation.limit(job.max_rows + 1)), job.max_rows)
+
+
+def _sheets_in(connection: duckdb.DuckDBPyConnection, query: str) -> list[str]:
+    """The text files that the query names as tables."""
+    names: dict[str, None] = {}
+
+    def notice(node: dict[str, Any]) -> dict[str, Any]:
+        if node.get("type") == "BASE_TABLE":
+            name = ".".join(filter(None, (node.get(part) for part in ("catalog_name", "schema_name", "table_name"))))
+            if _SHEET.fullmatch(name):
+                if name != node["table_name"]:
+                    raise ToolError(f"Put the file's name in quotes: '{name}'.")
+                names[name] = None
+        return node
+
+    json.loads(connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0][0], object_hook=notice)
+    return list(names)
+
+
+def _stream(relation: duckdb.DuckDBPyRelation) -> Stream:
+    as_text = relation.select(", ".join(f"#{position + 1}::VARCHAR" for position in range(len(relation.columns))))
+
+    def rows() -> Iterator[Row]:
+        while batch := as_text.fetchmany(2048):
+            yield from batch
+
+    return Stream(relation.columns, [str(each) for each in relation.types], rows())
+
+
+def _convert(connection: duckdb.DuckDBPyConnection, job: Job) -> Answer:
+    columns = ", ".join(
+        f'"row"[{position}]::{kind} AS {identifier(name)}'
+        for position, (name, kind) in enumerate(zip(job.columns, job.types, strict=True), 1)
+    )
+    staged = "read_json($staged, format = 'newline_delimited', columns = {row: 'VARCHAR[]'})"
+    connection.execute(
+        f"COPY (SELECT {columns} FROM {staged}) TO $result (FORMAT parquet)",
+        {"staged": str(job.path("staged")), "result": str(job.path("result"))},
+    )
+    return Answer(job.columns, [])

@@ -1,0 +1,198 @@
+"""Reads CSV files as people save them: any common separator, a title above the header, empty rows and columns."""
+
+import csv
+import glob
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+from uuid import uuid4
+
+from duckdb import DuckDBPyConnection
+
+from tools.results import ToolError
+from tools.sql.columns import Column, Conventions, literal, typed
+
+MAX_FILES = 500
+MAX_COLUMNS = 2_000
+MAX_ROW_BYTES = 16 * 2**20
+SEPARATORS = ",;\t|"
+_SAMPLE_ROWS = 200
+_VALUE = re.compile(r"[-+]?\d[\d.,:/ -]*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    # Rows above the data, empty ones and the header included.
+    skipped: int
+    names: list[str]
+    title: str
+    has_header: bool
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def load_sheets(
+    connection: DuckDBPyConnection, name: str, conventions: Conventions, scratch: Path, notes: list[str]
+) -> None:
+    """Makes a typed view called `name`, of one file or of all that a wildcard matches."""
+    paths = [name] if Path(name).is_file() else sorted(glob.glob(name, recursive=True))  # noqa: PTH207
+    if not paths:
+        raise ToolError(f"{name} does not exist. Look for it with file.search.")
+    if len(paths) > MAX_FILES:
+        raise ToolError(f"{name} matches more than {MAX_FILES} files. Use read_csv('{name}') for so many.")
+    selects = [_load(connection, path, conventions, scratch, notes) for path in paths]
+    connection.execute(f"CREATE VIEW {identifier(name)} AS {' UNION ALL BY NAME '.join(selects)}")
+
+
+def _load(connection: DuckDBPyConnection, path: str, conventions: Conventions, scratch: Path, notes: list[str]) -> str:
+    table = f"sheet_{uuid4().hex}"
+    clean = scratch / table
+    csv.field_size_limit(MAX_ROW_BYTES)
+    try:
+        if not Path(path).resolve().is_relative_to(Path.cwd()):
+            raise ToolError(f"{path} is outside the workspace.")
+        with Path(path).open(encoding=conventions.encoding or "utf-8-sig", newline="") as file:
+            layout = _layout(path, file)
+            with clean.open("w", encoding="utf-8", newline="") as target:
+                csv.writer(target).writerows(_records(path, file, layout))
+    except UnicodeError as error:
+        raise ToolError(
+            f"{path} is not {conventions.encoding or 'UTF-8'} text. Set encoding to the one it was saved in: "
+            "Excel uses cp1252 for CSV in western Europe and the Americas, and utf-16 for Unicode text."
+        ) from error
+    except (OSError, LookupError) as error:
+        raise ToolError(f"{path} cannot be read: {error}.") from error
+    fields = ", ".join(["line: 'BIGINT'", *(f"c{position}: 'VARCHAR'" for position in range(len(layout.names)))])
+    connection.execute(
+        f"CREATE TABLE {table} AS FROM read_csv({literal(str(clean))}, columns = {{{fields}}}, auto_detect = false,"
+        f""" header = false, delim = ',', quote = '"', escape = '"', new_line = '\\r\\n', max_line_size = {MAX_ROW_BYTES})"""
+    )
+    clean.unlink()
+    if layout.title:
+        notes.append(f"{path}: the rows above the table were skipped, starting with {layout.title[:80]!r}.")
+    if not layout.has_header:
+        notes.append(f"{path} has no header row, so its columns are called column1, column2 and so on.")
+    columns = [Column(path, table, f"c{position}", name) for position, name in enumerate(_unique(layout.names))]
+    kept = [
+        column
+        for column, name in zip(columns, layout.names, strict=True)
+        if name or connection.execute(f"SELECT count({column.source}) FROM {table}").fetchall()[0][0]
+    ]
+    expressions = typed(connection, kept, layout.separator, conventions, notes)
+    named = (f"{expression} AS {identifier(column.name)}" for column, expression in zip(kept, expressions, strict=True))
+    return f"SELECT {', '.join(named)} FROM {table}"
+
+
+def _rows(file: TextIO, separator: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """Each row, with the line on which it starts."""
+    file.seek(0)
+    reader, line = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict), 1
+    try:
+        for row in reader:
+            yield line, [cell.strip() for cell in row]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ToolError(f"{file.name}, line {line}: {error}. Check the quotes on that line.") from error
+
+
+def _layout(path: str, file: TextIO) -> Layout:
+    first = file.readline(MAX_ROW_BYTES)
+    if "\0" in first:
+        raise ToolError(f"{path} is binary, or UTF-16 text. For the latter, set encoding to utf-16.")
+    # Excel reads the separator from such a first line, so exports made for it have one.
+    declared = re.fullmatch(r'"?sep=(.)"?\s*', first, re.IGNORECASE)
+    samples = {
+        separator: [row for _, row in islice(_rows(file, separator), _SAMPLE_ROWS)]
+        for separator in (declared[1] if declared else SEPARATORS)
+    }
+    for rows in samples.values() if declared else ():
+        rows[0] = []
+    separator = max(samples, key=lambda each: _fit(samples[each]))
+    rows = samples[separator]
+    if not any(map(any, rows)):
+        raise ToolError(f"{path} is empty.")
+    start = _table_start(rows)
+    head = rows[start]
+    if len(head) > MAX_COLUMNS:
+        raise ToolError(f"{path} has more than {MAX_COLUMNS:,} columns.")
+    if len(head) == 1:
+        # In a file of one column, a comma is part of a value.
+        separator = "\0"
+    has_header = not _is_data(head, [row for row in rows[start + 1 :] if any(row)])
+    title = next((cell for row in rows[:start] for cell in row if cell), "")
+    return Layout(separator, start + has_header, head if has_header else [""] * len(head), title, has_header)
+
+
+def _fit(rows: list[list[str]]) -> tuple[int, int]:
+    """The right separator splits most rows alike, and one of them is a header. Decimal commas split only the data."""
+    split = [row for row in rows if any(row) and len(row) > 1]
+    if not split:
+        return 0, 0
+    width, count = Counter(map(len, split)).most_common(1)[0]
+    others_inside = sum(any(other in cell for other in ";\t|") for cell in split[0] + split[-1])
+    return count - min(others_inside, 1), width
+
+
+def _filled(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _table_start(rows: list[list[str]]) -> int:
+    """A title fills few cells. The header fills about as many as the rows under it."""
+    filled = [(position, row) for position, row in enumerate(rows) if any(row)]
+    counts = sorted(_filled(row) for _, row in filled)
+    usual = counts[len(counts) // 2] if len(filled) > 10 else counts[-1]
+    if counts[-1] > 1 and all(re.fullmatch(r"-?[\d.]+(,\d+)?", ",".join(row)) for _, row in filled[1:]):
+        return filled[0][0]
+    for index, (position, row) in enumerate(filled):
+        following = filled[index + 1][1] if index + 1 < len(filled) else []
+        heads_it = (
+            len(row) >= len(following) and not any(map(_VALUE.fullmatch, row)) and any(map(_VALUE.fullmatch, following))
+        )
+        if _filled(row) >= usual or (heads_it and _filled(row) * 2 >= usual):
+            return position
+    return filled[0][0]
+
+
+def _is_data(head: list[str], rows: list[list[str]]) -> bool:
+    """Years head columns too. Other numbers and dates in the first row show that the header is missing."""
+    values = [cell for cell in head if _VALUE.fullmatch(cell) and not re.fullmatch(r"(19|20)\d\d(-\d\d)?", cell)]
+    return bool(values) and all(
+        bool(_VALUE.fullmatch(cell)) == bool(_VALUE.fullmatch(below))
+        for row in rows[:1]
+        for cell, below in zip(head, row, strict=False)
+        if cell and below
+    )
+
+
+def _records(path: str, file: TextIO, layout: Layout) -> Iterator[list[object]]:
+    width = len(layout.names)
+    for line, row in islice(_rows(file, layout.separator, strict=True), layout.skipped, None):
+        if len(row) != width:
+            if any(row[width:]):
+                raise ToolError(
+                    f"{path}, line {line}, has {len(row)} values under {width} headings. "
+                    f"A value that holds {layout.separator!r} must be in quotes."
+                )
+            row = (row + [""] * width)[:width]
+        if any(row) and row != layout.names:
+            yield [line, *row]
+
+
+def _unique(names: list[str]) -> list[str]:
+    taken: set[str] = set()
+    unique = []
+    for position, given in enumerate(names, 1):
+        name = " ".join(given.split()) or f"column{position}"
+        while name.lower() in taken:
+            name = f"{name}_{position}"
+        taken.add(name.lower())
+        unique.append(name)
+    return unique
