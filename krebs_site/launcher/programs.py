@@ -74,7 +74,7 @@ class Bundle:
 
 CORE = Bundle(
     "programs",
-    "PostgreSQL, Valkey, bubblewrap and ripgrep",
-    ("postgresql 18.*", "pgvector >=0.8", "valkey-server", "bubblewrap >=0.11", "ripgrep"),
+    "PostgreSQL, Valkey, bubblewrap, ripgrep and esbuild",
+    ("postgresql 18.*", "pgvector >=0.8", "valkey-server", "bubblewrap >=0.11", "ripgrep", "esbuild"),
 )
 OLLAMA = Bundle("ollama", "Ollama", ("ollama * cpu*",))
