@@ -46,6 +46,15 @@ def require_role(actor: Actor, role: str, agent: Agent) -> None:
         raise Forbidden(f"This needs the {role} role with {agent.name}. Ask an administrator for it.")
 
 
+def may_change(user: Visitor | None, agent: Agent) -> bool:
+    return is_administrator(user) or (isinstance(user, User) and user.is_active and agent.owner_id == user.id)
+
+
+def require_owner(actor: Actor, agent: Agent) -> None:
+    if not may_change(actor, agent):
+        raise Forbidden(f"Only its owner and administrators may change {agent.name}.")
+
+
 def require_administrator(actor: Actor, to: str) -> None:
     if not is_administrator(actor):
         raise Forbidden(f"Only administrators may {to}.")

@@ -68,6 +68,10 @@ class Agent(models.Model):
     def get_absolute_url(self) -> str:
         return f"/agents/{self.id}/"
 
+    def lock(self) -> None:
+        """Take the row's lock and read it again. No run's lock may be taken after it."""
+        self.refresh_from_db(from_queryset=Agent.objects.select_for_update(no_key=True))
+
     @property
     def conduct(self) -> Behavior:
         """`behavior`, typed and with its defaults."""

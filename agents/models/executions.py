@@ -84,6 +84,10 @@ class Execution(TracksChanges):
         """Krebs's own id for the call, which is the one that models see."""
         return f"call_{self.execution_id.hex}"
 
+    def by_krebs(self, run: Run) -> bool:
+        """Whether Krebs made this call of `run`, and neither a model nor an outside client."""
+        return self.message_id is None and (run.kind != Run.Kind.CALL or run.strategy == "internal")
+
     @property
     def text(self) -> str:
         return (self.output or {}).get("text", "")

@@ -42,7 +42,9 @@ def next_for(state: RunState) -> Next | None:
 def screen(state: RunState, execution: Execution) -> Judged | None:
     """Judge a call. If it cannot run, end it with a result that says why, and return None."""
     try:
-        judged = judge_call(state.profile, execution.tool_id, execution.input, state.run, by_krebs=state.own(execution))
+        judged = judge_call(
+            state.profile, execution.tool_id, execution.input, state.run, by_krebs=execution.by_krebs(state.run)
+        )
     except ToolError as error:
         return refuse(state, execution, str(error))
     note_verdict(state, execution, judged)

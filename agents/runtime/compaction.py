@@ -8,7 +8,9 @@ from itertools import groupby
 import pydantic
 
 from agents.events import emit
+from agents.lifecycle import RunStatus
 from agents.messages import Text, ToolCall, ToolReturn, Turn
+from agents.model_access import provider_at
 from agents.models import Message
 from agents.providers.base import ProviderError, Reply, Request
 from agents.providers.catalogue import estimate_tokens
@@ -41,7 +43,37 @@ def tokens_in(turns: list[Turn]) -> int:
     return estimate_tokens(Request("", "", turns)).likely
 
 
+class AskWindow(Step[int]):
+    """With Ollama it is the server, and not the model, that sets the window."""
+
+    status = RunStatus.THINKING
+    cause = "loading the model"
+    timeout = 330.0
+
+    def __init__(self, model: str) -> None:
+        self.model = model
+
+    def begin(self, state: RunState) -> None:
+        self.endpoint, self.usual = state.endpoint(self.model), state.window(self.model)
+
+    def perform(self, leash: Leash) -> int:
+        try:
+            return provider_at(self.endpoint).context_window(self.model.partition("/")[2])
+        except ProviderError:
+            # The model call meets the same fault, and knows whether to try again.
+            return self.usual
+
+    def record(self, state: RunState, outcome: int) -> None:
+        state.windows[self.model] = outcome
+
+    def abandon(self, state: RunState, why: str) -> None:
+        self.record(state, self.usual)
+
+
 def step_for(state: RunState) -> Step | None:
+    for model in (state.model, side_model(state)):
+        if model not in state.windows and state.kind_of(model) == "ollama":
+            return AskWindow(model)
     prefix, turns = current_prefix(state), state.history.turns
     measured_turns, measured_tokens = state.measured
     if measured_tokens:

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from decimal import Decimal
 from functools import partial
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import F
@@ -102,6 +103,9 @@ def finish_run(run: Run, status: str, cause: str, actor: Actor = None, *, result
         model=run.model or F("model"),
         updated_at=run.finished_at,
     )
+    if run.inbox:
+        unread = [f"{said['actor']} wrote this as the last run ended:\n{said['text']}" for said in run.inbox]
+        leave_notices(run.session_id, unread)
     if run.parent_id:
         # Locks go from child to parent only. The other way, cancelling, waits for the commit.
         with changing(run.parent_id) as parent:
@@ -110,3 +114,10 @@ def finish_run(run: Run, status: str, cause: str, actor: Actor = None, *, result
                 wake(parent, "a child run ended")
     run_finished.send(Run, run=run)
     transaction.on_commit(partial(end_jobs, run.id), robust=True)
+
+
+def leave_notices(session_id: UUID, notices: list[str]) -> None:
+    """The model reads them with the session's next task."""
+    session = Session.objects.select_for_update(no_key=True).only("notices").get(id=session_id)
+    session.notices += notices
+    session.save(update_fields=["notices"])

@@ -8,9 +8,9 @@ from uuid import UUID
 from agents.events import emit
 from agents.messages import Part, Text
 from agents.model_access import find_endpoint
-from agents.models import Confirmation, Execution, Message, Prefix, Run
+from agents.models import Agent, Confirmation, Execution, Message, Prefix, Run
 from agents.profile import Profile
-from agents.providers.base import Endpoint
+from agents.providers.base import Endpoint, ProviderError
 from agents.providers.catalogue import context_window
 from agents.runtime.history import History
 from agents.runtime.loop_guard import LoopGuard
@@ -26,7 +26,7 @@ class RunState:
         self.revisions: tuple[int, ...] = ()
         # How many turns the last request had, and how many tokens the provider counted in it.
         self.measured = (0, 0)
-        # What providers said of their models' windows. See `thinking.AskWindow`.
+        # What providers said of their models' windows. See `compaction.AskWindow`.
         self.windows: dict[str, int] = {}
         self.read_profile()
         self.read_calls()
@@ -78,11 +78,14 @@ class RunState:
         """How many tokens the model takes."""
         if self.profile.behavior.context_window:
             return self.profile.behavior.context_window
-        return self.windows.get(model) or context_window(*model.partition("/")[::2])
+        return self.windows.get(model) or context_window(self.kind_of(model), model.partition("/")[2])
 
-    def own(self, execution: Execution) -> bool:
-        """Whether Krebs made this call, and neither a model nor an outside client."""
-        return execution.message_id is None and (self.run.kind != Run.Kind.CALL or bool(self.run.strategy))
+    def kind_of(self, model: str) -> str:
+        """Empty for a provider that is not connected, which the model call then reports."""
+        try:
+            return self.endpoint(model).kind
+        except ProviderError:
+            return ""
 
     def call(self, execution_id: int) -> Execution:
         return next(call for call in self.calls if call.id == execution_id)
@@ -98,7 +101,7 @@ class RunState:
 
     def add_call(self, tool: str, arguments: dict[str, Any]) -> Execution:
         """A call of Krebs's own, such as a goal's check. It is judged like any other; the model does not see it."""
-        self.calls.append(execution := new_execution(self.run, self.profile, tool, arguments))
+        self.calls.append(execution := new_execution(self.run, self.profile.agent, tool, arguments))
         execution.save()
         execution.mark_saved()
         return execution
@@ -114,11 +117,11 @@ class RunState:
                 self.guard.observe(execution)
 
 
-def new_execution(run: Run, profile: Profile, name: str, arguments: dict[str, Any]) -> Execution:
+def new_execution(run: Run, agent: Agent, name: str, arguments: dict[str, Any]) -> Execution:
     tool = registry.find_tool(name)
     return Execution(
         agent_id=run.agent_id,
-        memory_id=profile.agent.memory_id,
+        memory_id=agent.memory_id,
         task_id=run.id,
         task_type=run.kind,
         task_description=run.excerpt,

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from agents.actions import agent_states
 from agents.actions.confirmations import expire_request
-from agents.actions.runs import cancel_run
+from agents.actions.runs import cancel_live_runs
 from agents.events import changing
 from agents.lifecycle import AgentState, RunStatus
 from agents.models import Agent, Confirmation, Process, Run
@@ -54,10 +54,8 @@ def expire_requests() -> None:
 
 def cancel_abandoned_runs() -> None:
     """Children of a run that has ended, and the runs of an agent that is being stopped."""
-    live = Run.objects.filter(finished_at=None).exclude(requested=Run.Request.CANCEL)
     parent_gone = Q(parent__finished_at__isnull=False) | Q(parent__requested=Run.Request.CANCEL)
-    for run in live.filter(parent_gone, parent__isnull=False)[:MOST_A_SWEEP]:
-        cancel_run(None, run)
+    cancel_live_runs(None, Run.objects.filter(parent_gone, parent__isnull=False))
     for agent in Agent.objects.filter(state=AgentState.STOPPING):
         agent_states.finish_stopping(None, agent)
 

@@ -97,7 +97,7 @@ def store_reply(state: RunState, parts: tuple[Part, ...], problem: str) -> list[
     stored: list[Part] = []
     for part in parts:
         if isinstance(part, ToolCall):
-            execution = new_execution(state.run, state.profile, part.name, part.arguments)
+            execution = new_execution(state.run, state.profile.agent, part.name, part.arguments)
             # Only the last call of a reply can have been cut.
             calls.append((execution, part.problem or (problem if part is parts[-1] else "")))
             part = replace(part, id=execution.call_id)

@@ -1,0 +1,119 @@
+"""Making an agent, and changing what it is."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from agents import audit
+from agents.access import Actor, require_administrator, require_owner
+from agents.actions.agent_states import bring_up
+from agents.actions.memories import create_memory
+from agents.actions.policies import change_policy, save_policy
+from agents.actions.workspaces import choose_workspace
+from agents.announcements import announce_change
+from agents.behavior import Behavior, Limits
+from agents.errors import Conflict, Forbidden, Invalid, validating
+from agents.learning.access import require_operator
+from agents.lifecycle import AgentState
+from agents.models import Agent
+from agents.policies import Document
+from agents.policy_drafts import default_document, draft, is_looser, refuse_unknown, texts
+from memory.models import Memory
+from memory.storable import storable
+from tools import registry
+from tools.backends.description import validate_backend
+from tools.models.workspaces import Workspace
+
+LONGEST_INSTRUCTIONS = 200_000
+TRAITS = ("name", "model", "instructions", "toolsets", "skills", "backend")
+POLICY_PARTS = ("autonomy_level", "permissions", "sandbox")
+
+
+@transaction.atomic
+def create_agent(
+    actor: Actor, *, memory: Memory | None = None, workspace: Workspace | str = "", **values: Any
+) -> Agent:
+    """`values` are `name` and `model`, and any of the other TRAITS and POLICY_PARTS, and `behavior`."""
+    if actor and not actor.has_perm("agents.add_agent"):
+        raise Forbidden("You may not create agents. Ask an administrator.")
+    agent = Agent(owner=actor)
+    policy = draft(default_document(), set_traits(actor, agent, values))
+    if is_looser(default_document(), policy):
+        require_administrator(actor, "give an agent more than the default policy")
+    if memory:
+        require_operator(actor, memory)
+    agent.workspace = choose_workspace(actor, workspace, agent)
+    agent.memory = memory or create_memory(actor, agent.name)
+    with unique_name():
+        agent.save(force_insert=True)
+    audit.record(actor, "agent.create", agent, after=description(agent), agent=agent)
+    save_policy(actor, agent, None, policy)
+    bring_up(actor, agent)
+    return agent
+
+
+@transaction.atomic
+def update_agent(actor: Actor, agent: Agent, *, workspace: Workspace | str | None = None, **values: Any) -> Agent:
+    """Takes what `create_agent` does, but for the memory. `behavior` and `permissions` change key by key."""
+    require_owner(actor, agent)
+    agent.lock()
+    if agent.state == AgentState.TERMINATED:
+        raise Conflict(f"{agent.name} has ended and cannot be changed.")
+    before = description(agent)
+    policy_changes = set_traits(actor, agent, values)
+    if workspace not in (None, agent.workspace, agent.workspace.host_path):
+        if agent.runs.filter(finished_at=None).exists():
+            raise Conflict("Let the agent's runs end, or stop them, before you change its workspace.")
+        agent.workspace = choose_workspace(actor, workspace or "", agent)
+    agent.revision += 1
+    with unique_name():
+        agent.save()
+    change_policy(actor, agent, policy_changes)
+    if changed := {name: value for name, value in description(agent).items() if value != before[name]}:
+        audit.record(actor, "agent.change", agent, {name: before[name] for name in changed}, changed, agent=agent)
+    announce_change("agents", agent.id)
+    return agent
+
+
+def set_traits(actor: Actor, agent: Agent, values: dict[str, Any]) -> Document:
+    """Check and set what is not policy, and return what is."""
+    refuse_unknown(values, (*TRAITS, *POLICY_PARTS, "behavior"), "agent")
+    values = storable(values)
+    if values.get("backend", agent.backend) != agent.backend:
+        require_administrator(actor, "change where an agent's files live")
+        with validating("backend"):
+            validate_backend(values["backend"])
+    for name in {*texts("toolsets", values.get("toolsets", []))} - {*agent.toolsets}:
+        if name not in registry.toolsets():
+            raise Invalid(f"toolsets: {name!r} is not one of {', '.join(registry.toolsets())}.", field="toolsets")
+    texts("skills", values.get("skills", []))
+    for name in TRAITS:
+        value = values.get(name, getattr(agent, name))
+        setattr(agent, name, value.strip() if isinstance(value, str) else value)
+    with validating():
+        agent.clean_fields(exclude=[field.name for field in Agent._meta.fields if field.name not in TRAITS])
+    if len(agent.instructions) > LONGEST_INSTRUCTIONS:
+        raise Invalid(f"Instructions can have at most {LONGEST_INSTRUCTIONS:,} characters.", field="instructions")
+
+    asked = values.get("behavior", {})
+    refuse_unknown(asked, Behavior.model_fields, "behavior")
+    limits = {name: value for name, value in asked.items() if name in Limits.model_fields}
+    with validating("behavior"):
+        behavior = Behavior.model_validate(agent.behavior | {k: v for k, v in asked.items() if k not in limits})
+    agent.behavior = behavior.model_dump(mode="json", exclude_defaults=True)
+    return {"limits": limits, **{name: values[name] for name in POLICY_PARTS if name in values}}
+
+
+def description(agent: Agent) -> dict[str, Any]:
+    switches = agent.conduct.model_dump(mode="json", exclude=set(Limits.model_fields), exclude_defaults=True)
+    return {name: getattr(agent, name) for name in TRAITS} | {"behavior": switches, "workspace": str(agent.workspace)}
+
+
+@contextmanager
+def unique_name() -> Iterator[None]:
+    try:
+        yield
+    except IntegrityError as error:
+        raise Invalid("Another agent has this name.", field="name") from error

@@ -1,0 +1,122 @@
+"""Changing an agent's policy and the site-wide baseline. Every change makes a version, and binds at once."""
+
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from agents import audit
+from agents.access import Actor, name_of, require_administrator, require_owner, require_role
+from agents.announcements import announce_change
+from agents.behavior import Limits
+from agents.errors import Invalid
+from agents.judging import judge_call
+from agents.models import Agent, Baseline, PolicyVersion, RememberedRule, Role, Run, ToolPermissions
+from agents.policies import Document, baseline_document, policy_document
+from agents.policy_drafts import draft, draft_baseline, is_looser
+from agents.profile import Profile
+from agents.tasks import wake_worker
+from tools.policy.rules import Verdict
+from tools.results import ToolError
+
+
+@transaction.atomic
+def change_policy(actor: Actor, agent: Agent, changes: Document) -> None:
+    """`changes` holds any of autonomy_level, permissions, limits, sandbox and remembered."""
+    require_owner(actor, agent)
+    agent.lock()
+    old = policy_document(agent)
+    new = draft(old, changes)
+    if is_looser(old, new):
+        require_administrator(actor, "loosen a policy")
+    if new != old:
+        save_policy(actor, agent, old, new)
+
+
+def restore_policy(actor: Actor, version: PolicyVersion) -> None:
+    """The old document becomes a new version."""
+    if version.agent:
+        change_policy(actor, version.agent, version.document)
+    else:
+        change_baseline(actor, version.document)
+
+
+@transaction.atomic
+def remember_rules(actor: Actor, agent: Agent, rules: list[dict[str, str]]) -> None:
+    require_role(actor, Role.APPROVER, agent)
+    if not Baseline.current().approvers_may_remember:
+        require_administrator(actor, "remember a rule")
+    agent.lock()
+    old = policy_document(agent)
+    if added := [rule for rule in rules if rule not in old["remembered"]]:
+        save_policy(actor, agent, old, old | {"remembered": old["remembered"] + added})
+
+
+@transaction.atomic
+def revoke_rule(actor: Actor, rule: RememberedRule) -> None:
+    agent = rule.agent
+    require_role(actor, Role.APPROVER, agent)
+    agent.lock()
+    old, revoked = policy_document(agent), {"tool": rule.tool, "kind": rule.kind, "pattern": rule.pattern}
+    if revoked in old["remembered"]:
+        save_policy(actor, agent, old, old | {"remembered": [kept for kept in old["remembered"] if kept != revoked]})
+
+
+def save_policy(actor: Actor, agent: Agent, old: Document | None, new: Document) -> None:
+    """The caller holds the agent's lock, and has checked both the actor and the document."""
+    agent.permissions = ToolPermissions.objects.update_or_create(agent=agent, defaults=new["permissions"])[0]
+    missing = list(new["remembered"])
+    for rule in agent.remembered_rules.all():
+        if (values := {"tool": rule.tool, "kind": rule.kind, "pattern": rule.pattern}) in missing:
+            missing.remove(values)
+        else:
+            rule.delete()
+    for values in missing:
+        agent.remembered_rules.create(created_by=name_of(actor), **values)
+    switches = {name: value for name, value in agent.behavior.items() if name not in Limits.model_fields}
+    agent.behavior = switches | Limits(**new["limits"]).model_dump(exclude_defaults=True)
+    agent.autonomy_level, agent.sandbox = new["autonomy_level"], new["sandbox"]
+    agent.policy_version += 1
+    agent.revision += 1
+    agent.save(update_fields=["behavior", "autonomy_level", "sandbox", "policy_version", "revision"])
+    agent.policy_versions.create(number=agent.policy_version, document=new, actor=name_of(actor))
+    audit.record(actor, "policy.change", agent, old, new, agent=agent)
+    announce_change("agents", agent.id)
+    transaction.on_commit(partial(judge_again, Run.objects.filter(agent=agent)), robust=True)
+
+
+@transaction.atomic
+def change_baseline(actor: Actor, changes: Document) -> Baseline:
+    require_administrator(actor, "change the site-wide baseline")
+    baseline = Baseline.objects.select_for_update().get(id=Baseline.current().id)
+    old = baseline_document(baseline)
+    new = draft_baseline(old, changes)
+    if new == old and baseline.version:
+        return baseline
+    for name, value in new.items():
+        setattr(baseline, name, value)
+    baseline.version += 1
+    baseline.save()
+    PolicyVersion.objects.create(number=baseline.version, document=new, actor=name_of(actor))
+    Agent.objects.update(revision=F("revision") + 1)
+    audit.record(actor, "baseline.change", baseline, old, new)
+    transaction.on_commit(partial(judge_again, Run.objects.all()), robust=True)
+    return baseline
+
+
+def judge_again(runs: QuerySet[Run]) -> None:
+    """Put pending requests before the new policy. A held run is included, since it may be about to wait."""
+    affected = runs.filter(Q(waiting_for="approval") | Q(holder__isnull=False), finished_at=None)
+    if affected.update(runnable_at=timezone.now(), revision=F("revision") + 1):
+        wake_worker()
+
+
+def explain(actor: Actor, agent: Agent, tool: str, arguments: dict[str, Any]) -> Verdict:
+    """How a call would be judged now. Nothing runs."""
+    require_role(actor, Role.VIEWER, agent)
+    try:
+        return judge_call(Profile.load(agent.id), tool, arguments).verdict
+    except ToolError as error:
+        raise Invalid(str(error)) from error

@@ -1,0 +1,204 @@
+"""Starting, steering, pausing and cancelling runs."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from agents import strategies
+from agents.access import Actor, name_of, require_role
+from agents.announcements import announce_change
+from agents.errors import Conflict, Invalid
+from agents.events import changing, emit, save
+from agents.judging import INTERNAL_TOOLSET
+from agents.lifecycle import AgentState, RunStatus
+from agents.models import Agent, Confirmation, Execution, Role, Run, Session
+from agents.runtime.settling import close_request, finish_run, queue
+from agents.runtime.state import new_execution
+from agents.session_keys import new_key, normalise_key
+from agents.tasks import wake_worker
+from agents.transitions import transition
+from memory.storable import storable_text
+
+LONGEST_TASK = 1_000_000
+MOST_UNREAD_MESSAGES = 100
+
+
+def start_run(
+    actor: Actor,
+    agent: Agent,
+    task: str,
+    *,
+    session: Session | str | None = None,
+    strategy: str = "",
+    idempotency_key: str = "",
+    **columns: Any,
+) -> Run:
+    """`session` is a session or a key. With a known `idempotency_key`, the earlier run is returned."""
+    require_role(actor, Role.OPERATOR, agent)
+    if strategy and strategy not in strategies.STRATEGIES:
+        raise Invalid(f"strategy: {strategy!r} is not one of {', '.join(strategies.STRATEGIES)}.", field="strategy")
+    run = Run(agent=agent, task=checked_text(task, "task"), created_by=actor, strategy=strategy, **columns)
+    return enqueue(run, session, idempotency_key)
+
+
+@transaction.atomic
+def start_call(
+    actor: Actor,
+    agent: Agent,
+    tool: str,
+    arguments: dict[str, Any],
+    *,
+    task: str = "",
+    internal: bool = False,
+    session: Session | str | None = None,
+    idempotency_key: str = "",
+) -> Run:
+    """One tool call with no model. It is judged, approved and recorded like any other."""
+    require_role(actor, Role.OPERATOR, agent)
+    strategy = INTERNAL_TOOLSET if internal else ""
+    task = storable_text(task or tool[:200])
+    asked = Run(agent=agent, task=task, created_by=actor, kind=Run.Kind.CALL, lane="agent", strategy=strategy)
+    run = enqueue(asked, session, idempotency_key)
+    if run is asked:
+        new_execution(run, agent, tool, arguments).save()
+    return run
+
+
+def enqueue(run: Run, session: Session | str | None = None, idempotency_key: str = "") -> Run:
+    """Store a new run and wake a worker. The caller has checked who asks."""
+    agent = run.agent
+    run.idempotency_key = storable_text(idempotency_key)
+    if len(run.idempotency_key) > 255:
+        raise Invalid("An idempotency key has at most 255 characters.")
+    try:
+        with transaction.atomic():
+            # So that a stopping agent sees every run, and a session's runs are in the order of their commits.
+            state = Agent.objects.select_for_update(no_key=True).values_list("state", flat=True).get(id=agent.id)
+            if earlier := same_request(run):
+                return earlier
+            if state != AgentState.READY:
+                raise Conflict(f"{agent.name} is {state}, so it takes no work.", state=state)
+            run.session = open_session(run, session)
+            run.created_at = run.runnable_at = timezone.now()
+            emit(run, "status", status=run.status, cause="created", actor=name_of(run.created_by))
+            run.save(force_insert=True)
+            run.mark_saved()
+            save(run, run.status)
+            announce_change("runs", agent.id)
+            wake_worker()
+    except IntegrityError as error:
+        raise Conflict("This idempotency key was used for another request.") from error
+    return run
+
+
+def same_request(run: Run) -> Run | None:
+    if not run.idempotency_key:
+        return None
+    same = {name: getattr(run, name) for name in ("created_by", "idempotency_key", "agent", "task")}
+    return Run.objects.filter(**same).first()
+
+
+def open_session(run: Run, wanted: Session | str | None) -> Session:
+    if isinstance(wanted, Session):
+        if wanted.agent_id != run.agent_id:
+            raise Invalid("This session belongs to another agent.", field="session")
+        return wanted
+    key = normalise_key(wanted) if wanted else new_key(run.agent)
+    return Session.objects.get_or_create(agent=run.agent, key=key, defaults={"title": run.excerpt})[0]
+
+
+def checked_text(text: str, field: str) -> str:
+    if not text.strip():
+        raise Invalid(f"The {field} is empty.", field=field)
+    if len(text) > LONGEST_TASK:
+        raise Invalid(f"A {field} has at most {LONGEST_TASK:,} characters. Put more in a file.", field=field)
+    return storable_text(text)
+
+
+def send_message(actor: Actor, run: Run, text: str) -> Run:
+    """Steer a live run at its next step, or follow a finished one up. Returns the run that gets the message."""
+    require_role(actor, Role.OPERATOR, run.agent)
+    text = checked_text(text, "message")
+    if run.kind == Run.Kind.CALL:
+        raise Conflict("This run is a single call, with no model to talk to.")
+    with changing(run.id) as live:
+        if not live.finished and live.requested != Run.Request.CANCEL:
+            if len(live.inbox) >= MOST_UNREAD_MESSAGES:
+                raise Conflict("The run has many messages that it has not read yet. Wait for its next step.")
+            live.inbox = [*live.inbox, {"text": text, "actor": name_of(actor)}]
+            emit(live, "message_queued", actor=name_of(actor))
+            return live
+    return start_run(actor, run.agent, text, session=run.session)
+
+
+def cancel_run(actor: Actor, run: Run) -> Run:
+    """Its requests close at once. A call that is running is killed by its worker, which then ends the run."""
+    require_role(actor, Role.OPERATOR, run.agent)
+    return cancel(actor, run)
+
+
+def cancel(actor: Actor, run: Run) -> Run:
+    with changing(run.id) as run:
+        if run.status == RunStatus.CANCELLED:
+            return run
+        require_live(run)
+        if needs_a_worker(run):
+            run.requested, run.requested_by = Run.Request.CANCEL, name_of(actor)
+            emit(run, "requested", request=run.requested, actor=run.requested_by)
+            for request in run.confirmations.filter(status=Confirmation.Status.PENDING):
+                close_request(run, request, Confirmation.Status.CANCELLED, "The run was stopped.", name_of(actor))
+        else:
+            finish_run(run, RunStatus.CANCELLED, f"stopped by {name_of(actor)}", actor)
+        transaction.on_commit(partial(cancel_live_runs, actor, run.children.all()), robust=True)
+    return run
+
+
+def cancel_live_runs(actor: Actor, runs: QuerySet[Run]) -> None:
+    for run in runs.filter(finished_at=None).exclude(requested=Run.Request.CANCEL).order_by("-created_at"):
+        with suppress(Conflict):
+            cancel(actor, run)
+
+
+def pause_run(actor: Actor, run: Run) -> Run:
+    """The step under way is finished first."""
+    require_role(actor, Role.OPERATOR, run.agent)
+    with changing(run.id) as run:
+        require_live(run)
+        if run.requested:
+            return run
+        if needs_a_worker(run):
+            run.requested, run.requested_by = Run.Request.PAUSE, name_of(actor)
+            emit(run, "requested", request=run.requested, actor=run.requested_by)
+            return run
+        run.runnable_at, run.waiting_for = None, "person"
+        if run.status != RunStatus.PAUSED:
+            transition(run, RunStatus.PAUSED, f"paused by {name_of(actor)}", actor)
+    return run
+
+
+def resume_run(actor: Actor, run: Run) -> Run:
+    require_role(actor, Role.OPERATOR, run.agent)
+    with changing(run.id) as run:
+        require_live(run)
+        if run.agent.state != AgentState.READY:
+            raise Conflict(f"{run.agent.name} is {run.agent.state}. Resume the agent first.", state=run.status)
+        if run.requested == Run.Request.PAUSE:
+            run.requested = ""
+        if run.status == RunStatus.PAUSED:
+            queue(run, f"resumed by {name_of(actor)}", actor)
+    return run
+
+
+def require_live(run: Run) -> None:
+    if run.finished:
+        raise Conflict(f"This run is {run.status} already.", state=run.status)
+
+
+def needs_a_worker(run: Run) -> bool:
+    """Someone holds it, or a worker that was lost left a call to recover."""
+    left_over = run.status == RunStatus.HANGING or run.executions.filter(status=Execution.Status.RUNNING).exists()
+    return bool(run.holder or left_over)

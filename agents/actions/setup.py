@@ -1,0 +1,29 @@
+"""What a site needs before its first page. It is safe to do at every start."""
+
+from django.contrib.auth.hashers import make_password
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from agents.actions.agents import create_agent
+from agents.actions.policies import change_baseline
+from agents.model_access import suggested_model
+from agents.models import Agent, Baseline, Lane
+
+
+@transaction.atomic
+def prepare_site() -> User:
+    """Returns `admin`, who has no password until they choose one."""
+    defaults = {"is_staff": True, "is_superuser": True, "password": make_password(None)}
+    admin = User.objects.get_or_create(username="admin", defaults=defaults)[0]
+    Lane.objects.bulk_create([Lane(name, limit) for name, limit in Lane.DEFAULT_LIMITS.items()], ignore_conflicts=True)
+    if not Baseline.current().version:
+        change_baseline(None, {})
+    create_first_agent(admin)
+    return admin
+
+
+def create_first_agent(owner: User) -> Agent | None:
+    """Once a model is connected, there is an agent to talk to."""
+    if owner.is_active and owner.is_superuser and (model := suggested_model()) and not Agent.objects.exists():
+        return create_agent(owner, name="Assistant", model=model)
+    return None

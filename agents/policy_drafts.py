@@ -1,0 +1,112 @@
+"""A policy as it would be after a change: checked, and not yet saved."""
+
+from typing import Any
+
+from agents.behavior import Limits
+from agents.errors import Invalid, validating
+from agents.models import AutonomyLevel, ToolPermissions
+from agents.policies import BASELINE_FIELDS, DENY_LISTS, PATTERN_LISTS, PERMISSION_FIELDS, Document, build_policy
+from memory.storable import storable
+from tools import sandbox
+from tools.policy import loosens, pattern_problem
+from tools.policy.rules import ConfirmRule
+from tools.sandbox.settings import SandboxSettings
+
+MOST_PATTERNS = 2000
+SANDBOX_LIMITS = ("memory_mb", "cpu_seconds", "disk_mb", "processes", "network")
+SANDBOX_REACH = ("kind", "image", "mounts", "environment")
+
+
+def default_document() -> Document:
+    permissions = {name: [] for name in PATTERN_LISTS} | {
+        "permission_level": ToolPermissions.Level.STANDARD.value,
+        "confirm_rules": [ConfirmRule.DANGEROUS_OPS.value],
+        "resource_threshold": 0.8,
+    }
+    return {
+        "autonomy_level": AutonomyLevel.SEMI_AUTONOMOUS.value,
+        "permissions": permissions,
+        "remembered": [],
+        "limits": Limits().model_dump(),
+        "sandbox": {},
+    }
+
+
+def draft(document: Document, changes: Document) -> Document:
+    """`permissions` and `limits` change key by key. The other parts are replaced whole."""
+    refuse_unknown(changes, document, "policy")
+    new = document | changes
+    new["permissions"] = checked_permissions(document["permissions"], changes.get("permissions", {}))
+    with validating("behavior"):
+        new["limits"] = Limits.model_validate(document["limits"] | changes.get("limits", {})).model_dump()
+    with validating("sandbox"):
+        confinement = SandboxSettings.model_validate(storable(new["sandbox"]))
+    new["sandbox"] = confinement.model_dump(mode="json", exclude_defaults=True)
+    require_choice("autonomy_level", new["autonomy_level"], AutonomyLevel.values)
+    require_choice("sandbox", confinement.kind, list(sandbox.KINDS))
+    if confinement.kind == "none" and new["permissions"]["permission_level"] != ToolPermissions.Level.ADMIN:
+        raise Invalid("Only an agent at the permission level admin may run without a sandbox.", field="sandbox")
+    return new
+
+
+def draft_baseline(document: Document, changes: Document) -> Document:
+    refuse_unknown(changes, BASELINE_FIELDS, "baseline")
+    new = document | changes
+    for name in BASELINE_FIELDS:
+        if name in DENY_LISTS:
+            new[name] = checked_patterns(name, new[name])
+        elif not isinstance(new[name], bool):
+            raise Invalid(f"{name} is true or false.", field=name)
+    return new
+
+
+def checked_permissions(old: Document, changes: Any) -> Document:
+    refuse_unknown(changes, PERMISSION_FIELDS, "permissions")
+    new = old | changes
+    for name in PATTERN_LISTS:
+        new[name] = checked_patterns(name, new[name])
+    require_choice("permission_level", new["permission_level"], ToolPermissions.Level.values)
+    for rule in texts("confirm_rules", new["confirm_rules"]):
+        require_choice("confirm_rules", rule, list(ConfirmRule))
+    if not isinstance(new["resource_threshold"], int | float) or not 0 < new["resource_threshold"] <= 1:
+        raise Invalid("resource_threshold is a share above 0 and up to 1, such as 0.8.", field="resource_threshold")
+    return new
+
+
+def checked_patterns(name: str, patterns: Any) -> list[str]:
+    for pattern in texts(name, patterns):
+        if problem := pattern_problem(name, pattern):
+            raise Invalid(f"{name}: {pattern[:80]!r}. {problem}", field=name)
+    return list(dict.fromkeys(pattern.strip() for pattern in patterns))
+
+
+def texts(name: str, value: Any) -> list[str]:
+    if not isinstance(value, list) or len(value) > MOST_PATTERNS or not all(isinstance(item, str) for item in value):
+        raise Invalid(f"{name} is a list of at most {MOST_PATTERNS:,} strings.", field=name)
+    return value
+
+
+def refuse_unknown(given: Any, known: Any, field: str) -> None:
+    if not isinstance(given, dict):
+        raise Invalid(f"{field} is a mapping of names to values.", field=field)
+    if unknown := [name for name in given if name not in known]:
+        raise Invalid(f"{field} has no {unknown[0]!r}. It has: {', '.join(known)}.", field=field)
+
+
+def require_choice(field: str, value: Any, choices: list[str]) -> None:
+    if value not in choices:
+        raise Invalid(f"{field}: {value!r} is not one of {', '.join(choices)}.", field=field)
+
+
+def is_looser(old: Document, new: Document) -> bool:
+    before, after = SandboxSettings(**old["sandbox"]), SandboxSettings(**new["sandbox"])
+    return (
+        loosens(build_policy(old, {}), build_policy(new, {}))
+        or any(is_raised(limit, new["limits"][name]) for name, limit in old["limits"].items())
+        or any(getattr(after, name) > getattr(before, name) for name in SANDBOX_LIMITS)
+        or any(getattr(after, name) != getattr(before, name) for name in SANDBOX_REACH)
+    )
+
+
+def is_raised(old: float | None, new: float | None) -> bool:
+    return old is not None and (new is None or new > old)

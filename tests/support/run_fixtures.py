@@ -1,0 +1,84 @@
+"""Runs through the real loop, in the test's own process. Only the broker's wake-up is left out: `work` stands for it."""
+
+import itertools
+import threading
+
+import pytest
+
+
+@pytest.fixture
+def admin(transactional_db):
+    from django.contrib.auth.models import User
+
+    return User.objects.create_superuser("admin")
+
+
+@pytest.fixture
+def make_agent(admin, model_server, monkeypatch):
+    """Makes agents on the scripted model. It takes what `create_agent` does."""
+    from agents.actions.agents import create_agent
+
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "test-key")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", model_server.url)
+    numbers = itertools.count(1)
+
+    def make(**values):
+        return create_agent(
+            admin, **{"name": f"Agent {next(numbers)}", "model": "anthropic/claude-sonnet-5-5"} | values
+        )
+
+    return make
+
+
+@pytest.fixture
+def agent(make_agent):
+    return make_agent()
+
+
+@pytest.fixture
+def worker(transactional_db):
+    """A worker with a heartbeat. `worker.work()` drives runs until all have ended or rest."""
+    from agents.runtime.worker import Worker
+
+    worker = Worker()
+    worker.start()
+    yield worker
+    worker.stop()
+
+
+@pytest.fixture
+def perform(admin, worker):
+    """`perform(agent, *turns)` starts a scripted run, and returns it once it has ended or rests."""
+    from agents.actions.runs import start_run
+    from tests.support.scripted_model import script
+
+    def perform(agent, *turns, **options):
+        run = start_run(admin, agent, script(*turns), **options)
+        worker.work()
+        run.refresh_from_db()
+        return run
+
+    return perform
+
+
+@pytest.fixture
+def working(worker):
+    """Runs go on by themselves: four threads claim them, beside the scheduler's prompt jobs."""
+    from agents.runtime import scheduler
+
+    stop = threading.Event()
+
+    def keep_working():
+        while not stop.wait(0.03):
+            worker.work()
+
+    threads = [threading.Thread(target=keep_working) for _ in range(4)]
+    threads.append(threading.Thread(target=scheduler.repeat, args=[scheduler.PROMPT_JOBS, stop]))
+    for thread in threads:
+        thread.start()
+    yield worker
+    stop.set()
+    worker.stopping = True
+    worker.hand_over(10, interrupt=True)
+    for thread in threads:
+        thread.join()
