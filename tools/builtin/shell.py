@@ -7,7 +7,7 @@ from tools.policy.rules import Risk
 from tools.results import ToolResult
 from tools.sandbox import run_command
 from tools.sandbox.jobs import start_job
-from tools.spec import Command, Cwd, tool
+from tools.spec import Command, Cwd, Environment, tool
 
 
 @tool(
@@ -25,7 +25,7 @@ def shell(
     context: ToolContext,
     command: Command,
     cwd: Cwd = ".",
-    env: dict[str, str] | None = None,
+    env: Environment | None = None,
     timeout: Annotated[float | None, Field(gt=0, le=86_400, description="Seconds.")] = None,
     background: bool = False,
 ) -> ToolResult:

@@ -13,7 +13,7 @@ from functools import lru_cache
 from itertools import takewhile
 
 from tools.policy.paths import has_wildcard, normal
-from tools.policy.shell import Part, Script
+from tools.policy.script import Part, Script
 from tools.policy.words import Word, split_words
 from tools.policy.wrappers import SHELLS, program_of
 

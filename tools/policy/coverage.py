@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from tools.policy import commands, network, paths
 from tools.policy.rules import Call, Policy
-from tools.policy.shell import Part, Script, parse
+from tools.policy.script import Part, Script
+from tools.policy.shell import parse
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,14 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from tools.policy import paths
-from tools.policy.words import Word, read_word
+from tools.policy.script import Part, Script, TooLarge
+from tools.policy.words import Word, expands, read_word
 from tools.policy.wrappers import unwrap
 
 MAX_CHARACTERS = 200_000
@@ -27,38 +28,11 @@ _STATEMENTS = _SEQUENCES | _BRANCHES | _COMMANDS | {"redirected_statement", "sub
 _STREAMS = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"}
 _BLANK = re.compile(rb"([ \t\n]|\\\n)*")
 _BLANK_IN_LINE = re.compile(rb"([ \t]|\\\n)*")
+_WORD_END = re.compile(rb"[ \t\n;&|<>)`]|\\\n|\Z")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f]")
 _SPLIT_WORD = re.compile(r"(?<=[^\s\\])(\\\n)+(?=\S)")
-
-
-class TooLarge(ValueError):
-    pass
-
-
-@dataclass(frozen=True)
-class Part:
-    """One program with its arguments, or assignments alone."""
-
-    words: tuple[str, ...]
-    assignments: tuple[str, ...] = ()
-    cwd: str = "."
-    # `xargs` or `find` gives it more arguments.
-    fed: bool = False
-    # A wrapper that adds no power: a rule can forbid it, but none is needed to allow it.
-    transparent: bool = False
-
-    def __str__(self) -> str:
-        return " ".join(self.assignments + self.words)
-
-
-@dataclass
-class Script:
-    text: str
-    parts: list[Part] = field(default_factory=list)
-    reads: list[str] = field(default_factory=list)
-    writes: list[str] = field(default_factory=list)
-    # The first piece that cannot be parsed or known in advance.
-    unknown: str | None = None
+# The grammar starts a new word at such a backslash, and no new command. Bash does the opposite.
+_MISREAD_ESCAPE = re.compile(r"""(?<=["'\n])\\(?=\w)""")
 
 
 def parse(command: str, cwd: str = ".", environment: tuple[str, ...] = ()) -> Script:
@@ -80,6 +54,7 @@ class _Reader:
     source: bytes = b""
     depth: int = 0
     characters: int = 0
+    misread: bool = False
 
     def doubt(self, piece: str) -> None:
         if self.script.unknown is None:
@@ -88,10 +63,13 @@ class _Reader:
     @contextmanager
     def nested(self) -> Iterator[None]:
         self.depth += 1
-        if self.depth > MAX_DEPTH or len(self.script.parts) > MAX_PARTS:
-            raise TooLarge(f"it nests deeper than {MAX_DEPTH} levels or has more than {MAX_PARTS:,} parts")
+        self.check_size(len(self.script.parts))
         yield
         self.depth -= 1
+
+    def check_size(self, parts: int) -> None:
+        if self.depth > MAX_DEPTH or parts > MAX_PARTS:
+            raise TooLarge(f"it nests deeper than {MAX_DEPTH} levels or has more than {MAX_PARTS:,} parts")
 
     def read(self, command: str) -> None:
         self.characters += len(command)
@@ -104,8 +82,12 @@ class _Reader:
         around = self.source[: root.start_byte] + self.source[root.end_byte :]
         if root.has_error or joined != command or _CONTROL.search(command) or not _BLANK.fullmatch(around):
             self.doubt(command)
+        cwd = self.cwd
         self.statement(root)
         self.source = outer
+        if self.misread and _MISREAD_ESCAPE.search(joined):
+            self.cwd, self.misread = cwd, False
+            self.read(_MISREAD_ESCAPE.sub("", joined))
 
     def check_gaps(self, node: Node, blank: re.Pattern[bytes]) -> None:
         """The grammar skips some text that bash does not, such as an escaped space."""
@@ -120,6 +102,10 @@ class _Reader:
     def statement(self, node: Node, redirects: Sequence[Node] = ()) -> None:
         """`redirects` follow the statement. The grammar hangs them on a whole list; they belong to its last command."""
         kind, children = node.type, node.named_children
+        if kind == "comment":
+            if self.source[node.start_byte - 1 : node.start_byte] not in (b"", b" ", b"\t", b"\n", b";"):
+                self.doubt(_text(node))
+            return
         with self.nested():
             self.check_gaps(node, _BLANK_IN_LINE if kind in _COMMANDS or kind == "redirected_statement" else _BLANK)
             if kind in _COMMANDS:
@@ -127,6 +113,11 @@ class _Reader:
             elif kind == "redirected_statement" and children[0].type not in _REDIRECTS:
                 self.statement(children[0], [*children[1:], *redirects])
             elif kind in ("list", "pipeline", "negated_command") and children:
+                # The grammar nests `a && b && c` one level for each command.
+                while children[0].type == "list" and children[0].named_children:
+                    self.check_gaps(children[0], _BLANK)
+                    children = [*children[0].named_children, *children[1:]]
+                    self.check_size(len(children))
                 for child in children[:-1]:
                     self.statement(child)
                 self.statement(children[-1], redirects)
@@ -138,9 +129,9 @@ class _Reader:
 
     def compound(self, node: Node) -> None:
         kind, cwd = node.type, self.cwd
-        if kind == "comment":
-            if self.source[node.start_byte - 1 : node.start_byte] not in (b"", b" ", b"\t", b"\n", b";"):
-                self.doubt(_text(node))
+        if kind == "command_substitution" and (text := _text(node)).startswith("`") and "\\`" in text:
+            self.read(text[1:-1].replace("\\`", "`"))
+            self.cwd = cwd
         elif kind == "test_command" and node.children[0].type == "[":
             self.run([Word("test"), *(self.word(operand) for operand in _operands(node))], ())
         elif kind in _SEQUENCES | _BRANCHES | _SUBSHELLS and not _text(node).startswith("(("):
@@ -164,8 +155,9 @@ class _Reader:
 
     def word(self, node: Node) -> Word:
         word = read_word(_text(node))
-        following = self.source[node.end_byte : node.end_byte + 1]
-        if not word.known or following not in b" \t\n;&|<>)`\\":
+        cut_short = not _WORD_END.match(self.source, node.end_byte)
+        if cut_short or not word.known:
+            self.misread |= cut_short or word.text.startswith("\n")
             self.doubt(_text(node))
         if node.type in _SUBSHELLS:
             self.statement(node)
@@ -219,8 +211,11 @@ class _Reader:
         lines = self.source[node.start_byte : node.end_byte + 1].decode(errors="replace").split("\n")[1:]
         lines = [line.lstrip("\t") for line in lines] if _operator(node) == "<<-" else lines
         ends_alike = delimiter and delimiter[2] in lines and not any(lines[lines.index(delimiter[2]) + 1 :])
-        if not ends_alike or (delimiter and not delimiter[1] and re.search(r"[`$]|\\\n", "\n".join(lines))):
+        text = "" if delimiter and delimiter[1] else "\n".join(lines)
+        if not ends_alike or expands(text) or "\\\n" in text:
             self.doubt(_text(node))
+            for substitution in re.findall(r"(?<!\\)`([^`]*)`", text):
+                self.read(f"( {substitution}\n)")
             if "heredoc_body" in pieces:
                 self.search(pieces["heredoc_body"])
         inputs.append(body)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tools.policy import commands, network, paths
 from tools.policy.coverage import Coverage, Subject, naming_tool
 from tools.policy.rules import Autonomy, Call, ConfirmRule, Outcome, PermissionLevel, Policy, Reason, Risk, Verdict
-from tools.policy.shell import TooLarge
+from tools.policy.script import TooLarge
 
 _STRICTEST_FIRST = (Outcome.DENY, Outcome.ASK, Outcome.ALLOW)
 

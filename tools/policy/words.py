@@ -25,6 +25,10 @@ class Word:
         return bool(_ASSIGNMENT.match(self.text))
 
 
+def expands(text: str) -> bool:
+    return bool(_EXPANSION.search(text))
+
+
 def read_word(source: str) -> Word:
     text, unquoted, known = [], [], True
     for piece in _PIECE.finditer(source):

@@ -73,6 +73,8 @@ def unwrap(words: Sequence[Word]) -> Wrapped | None:
         wrapped = _shell(arguments, plain=name in ("sh", "bash", "dash"))
     elif name in ("eval", "trap"):
         wrapped = Wrapped(scripts=[" ".join(word.text for word in (arguments if name == "eval" else arguments[:1]))])
+    elif script := _script_option(name, arguments):
+        wrapped = Wrapped(scripts=[script], understood=False)
     elif name == "find":
         wrapped = _find(arguments)
     elif name in _WRAPPERS and not (name == "command" and arguments and arguments[0].text in ("-v", "-V")):
@@ -97,6 +99,14 @@ def _shell(arguments: Sequence[Word], *, plain: bool) -> Wrapped | None:
             )
     runs_a_file = "-s" not in texts and any(not text.startswith("-") for text in texts)
     return None if runs_a_file or "--version" in texts else Wrapped(understood=False, reads_script=True)
+
+
+def _script_option(name: str, arguments: Sequence[Word]) -> str:
+    """What `env -S` or `flock FILE -c` is given to split and run."""
+    texts = [word.text for word in arguments]
+    if name == "env" and texts[:1] in (["-S"], ["--split-string"]):
+        return " ".join(texts[1:])
+    return texts[-1] if name == "flock" and texts[-2:-1] in (["-c"], ["--command"]) else ""
 
 
 def _prefixed(name: str, arguments: Sequence[Word]) -> Wrapped | None:
