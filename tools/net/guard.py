@@ -33,6 +33,8 @@ class Guard:
         """Where `url` may be connected to. Connect to these, never to the name: it could resolve anew."""
         context, use = self._context, self._context.network
         host, port = _endpoint(url)
+        if not context.sandbox.network:
+            self._refuse(url, host, "The network is switched off for this agent. Go on with what you have.")
         # A person approved the URL that they saw, not wherever it redirects to.
         approved = context.approved and host == self._first_host
         if refusal := network.check_host(context.policy, host, port, approved=approved):

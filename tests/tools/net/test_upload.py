@@ -1,0 +1,39 @@
+from dataclasses import replace
+from email import message_from_bytes
+
+from tests.tools.calling import call, failure, put, verdict_on
+from tools import registry, stages
+
+
+def test_a_file_is_sent_as_a_form(context, site):
+    put(context.workspace, {"out/a.csv": b"a,b\r\n\xff"})
+    assert call(context, "net.upload", url=site.url, path="out/a.csv", form={"note": "hi"}).success
+    (seen,) = site.seen
+    form = message_from_bytes(f"Content-Type: {seen.headers['Content-Type']}\r\n\r\n".encode() + seen.body)
+    parts = [(part.get_filename(), part.get_payload(decode=True)) for part in form.get_payload()]
+    assert parts == [(None, b"hi"), ("a.csv", b"a,b\r\n\xff")]
+
+
+def test_a_file_is_sent_whole_again_after_a_redirect(context, site):
+    put(context.workspace, {"a.txt": "content"})
+    site.pages["/"] = (307, {"Location": "/there"}, b"")
+    assert call(context, "net.upload", url=site.url, path="a.txt", method="PUT", field="").success
+    assert [(seen.method, seen.body) for seen in site.seen] == [("PUT", b"content")] * 2
+
+
+def test_a_forbidden_file_is_not_sent_through_a_link(context, site):
+    put(context.workspace, {".env": "KEY=1"})
+    (context.workspace / "link").symlink_to(".env")
+    context.policy = replace(context.policy, forbidden_paths=(".env",))
+    assert verdict_on(context, "net.upload", url=site.url, path="link") == "deny"
+    assert ".env" in failure(call(context, "net.upload", url=site.url, path="link"))
+    assert site.seen == []
+
+
+def test_an_approval_is_bound_to_the_content(context, site):
+    tool = registry.find_tool("net.upload")
+    fingerprints = set()
+    for content in ("one", "two"):
+        put(context.workspace, {"a.txt": content})
+        fingerprints.add(stages.preview(tool, {"url": site.url, "path": "a.txt"}, context).fingerprint)
+    assert len(fingerprints) == 2
