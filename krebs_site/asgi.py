@@ -6,11 +6,7 @@ from django.core.asgi import get_asgi_application
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "krebs_site.settings")
 http_application = get_asgi_application()
 
-# These import models, so they come after Django is set up.
-from channels.auth import AuthMiddlewareStack  # noqa: E402
-
+# This imports models, so it comes after Django is set up.
 from krebs_site.routing import websocket_urlpatterns  # noqa: E402
 
-application = ProtocolTypeRouter(
-    {"http": http_application, "websocket": AuthMiddlewareStack(URLRouter(websocket_urlpatterns))}
-)
+application = ProtocolTypeRouter({"http": http_application, "websocket": URLRouter(websocket_urlpatterns)})

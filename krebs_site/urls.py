@@ -1,9 +1,12 @@
 from django.contrib import admin
-from django.urls import path
+from django.urls import include, path
 
+from krebs_site.dashboard.shell.discovery import collect
 from krebs_site.health import healthz
 
 urlpatterns = [
     path("healthz", healthz, name="healthz"),
+    *collect("urlpatterns"),
     path("admin/", admin.site.urls),
+    path("", include("krebs_site.api.urls")),
 ]

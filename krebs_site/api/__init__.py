@@ -1,0 +1,1 @@
+"""What programs talk to: REST, the event socket, the OpenAI-compatible endpoint and the MCP server."""

@@ -1,0 +1,1 @@
+"""The pages, a module each. The `urlpatterns` of every module here are served."""

@@ -1,0 +1,45 @@
+import json
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import render
+from django.utils.deprecation import MiddlewareMixin
+from django_htmx.http import HttpResponseClientRedirect
+
+from agents.errors import Conflict, Forbidden, Refused
+
+CONTENT_SECURITY_POLICY = (
+    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'; "
+    "frame-ancestors 'none'"
+)
+
+
+class ContentSecurityPolicy(MiddlewareMixin):
+    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
+        response.headers.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)
+        return response
+
+
+class Outcomes(MiddlewareMixin):
+    """Shows refusals, redirects and messages alike, whether the browser or htmx made the request."""
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if not isinstance(error, Refused):
+            return None
+        status = 403 if isinstance(error, Forbidden) else 409 if isinstance(error, Conflict) else 400
+        if getattr(request, "htmx", False):
+            messages.error(request, str(error))
+            return HttpResponse(status=status)
+        return render(request, "shell/refused.html", {"refusal": str(error)}, status=status)
+
+    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
+        if not getattr(request, "htmx", False):
+            return response
+        if response.status_code == 302:
+            redirection = HttpResponseClientRedirect(response["Location"])
+            redirection.cookies = response.cookies
+            return redirection
+        if request.method == "POST":
+            notices = [{"level": notice.level_tag, "text": str(notice)} for notice in messages.get_messages(request)]
+            response["Krebs-Messages"] = json.dumps([notice | {"text": notice["text"][:1000]} for notice in notices])
+        return response

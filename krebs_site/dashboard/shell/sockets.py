@@ -1,0 +1,81 @@
+"""The socket that every page holds. It says what changed; the page then reads it over HTTP."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from channels.db import database_sync_to_async
+from channels.generic.websocket import AsyncJsonWebsocketConsumer
+from django.conf import settings
+from django.contrib import auth
+from django.http import HttpRequest
+
+from agents.access import agents_for
+from agents.announcements import SITE_GROUP
+
+# Announcements can be lost, and a session can end without one.
+RECHECK_SECONDS = 15
+ACCESS_ENDED = 4403
+
+
+class PageSocket(AsyncJsonWebsocketConsumer):
+    groups = [SITE_GROUP]
+    watchdog: asyncio.Task[None] | None = None
+    agents: frozenset[str] = frozenset()
+
+    async def connect(self) -> None:
+        if not self.same_origin() or not await self.allowed():
+            await self.close()
+            return
+        await self.accept()
+        self.watchdog = asyncio.create_task(self.keep_checking())
+
+    async def disconnect(self, code: int) -> None:
+        if self.watchdog:
+            self.watchdog.cancel()
+
+    async def receive(self, *frames: Any, **named: Any) -> None:
+        """Pages only listen."""
+
+    def same_origin(self) -> bool:
+        """The port counts too: cookies are shared by every server on a host."""
+        headers = {name.decode("latin1"): value.decode("latin1") for name, value in self.scope["headers"]}
+        origin = headers.get("origin", "")
+        with suppress(ValueError):
+            parts = urlsplit(origin)
+            return origin == settings.KREBS_URL or (bool(parts.netloc) and parts.netloc == headers.get("host"))
+        return False
+
+    @database_sync_to_async
+    def allowed(self) -> bool:
+        """Reads the session afresh, so that signing out, a new password and a closed account all count."""
+        request, session = HttpRequest(), self.scope["session"]
+        request.session = type(session)(session.session_key)
+        user = auth.get_user(request)
+        self.agents = frozenset(map(str, agents_for(user).values_list("id", flat=True)))
+        return user.is_authenticated and self.may_watch()
+
+    def may_watch(self) -> bool:
+        return True
+
+    async def recheck(self) -> bool:
+        allowed = False
+        try:
+            allowed = await self.allowed()
+        finally:
+            if not allowed:
+                self.agents = frozenset()
+                await self.close(ACCESS_ENDED)
+        return allowed
+
+    async def keep_checking(self) -> None:
+        await asyncio.sleep(RECHECK_SECONDS)
+        while await self.recheck():
+            await asyncio.sleep(RECHECK_SECONDS)
+
+    async def site_changed(self, message: dict[str, Any]) -> None:
+        if not self.watchdog or (message["what"] in ("access", "agents") and not await self.recheck()):
+            return
+        if not message["agent"] or message["agent"] in self.agents:
+            await self.send_json({"type": "changed", "what": message["what"], "agent": message["agent"]})

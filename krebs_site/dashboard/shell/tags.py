@@ -1,0 +1,121 @@
+"""Template tags and filters. Every template has them without `load`."""
+
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.template.context import RequestContext
+from django.templatetags.static import static
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString, mark_safe
+
+from agents.access import agents_for, has_role, may_change
+from agents.models import Agent, Confirmation
+from krebs_site.dashboard.shell import charts, markup
+from krebs_site.dashboard.shell.places import AGENT_TABS, NAVIGATION, PANELS, Link
+
+register = template.Library()
+for function in (markup.markdown, markup.code, markup.highlight, markup.diff, markup.diff_size, markup.visible):
+    register.filter(function.__name__, function)
+register.filter(markup.terminal)
+register.filter(charts.compact)
+register.filter(may_change)
+
+TONES = {
+    "good": "ready completed approved added achieved done active",
+    "accent": "thinking busy running creating initializing",
+    "warn": "waiting pending stopping modified medium",
+    "bad": "failed error hanging orphaned denied deleted dangerous refused blocked",
+}
+TONE_OF = {word: tone for tone, words in TONES.items() for word in words.split()}
+
+
+@register.filter
+def badge(state: str, tone: str = "") -> SafeString:
+    word = str(state).replace("_", " ")
+    return format_html('<span class="badge {}">{}</span>', tone or TONE_OF.get(word, ""), word[:1].upper() + word[1:])
+
+
+@register.filter
+def age(moment: datetime | None) -> str:
+    """The page's script keeps it current, in the same words."""
+    if not moment:
+        return ""
+    seconds = (timezone.now() - moment).total_seconds()
+    sizes = ((86400, "d"), (3600, "h"), (60, "m"))
+    span = next((f"{int(abs(seconds) // size)}{unit}" for size, unit in sizes if abs(seconds) >= size), "")
+    words = "now" if not span else f"{span} ago" if seconds > 0 else f"in {span}"
+    return format_html('<time data-age datetime="{}">{}</time>', moment.isoformat(timespec="seconds"), words)
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    seconds = seconds or 0
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+@register.filter
+def milliseconds(count: float | None) -> str:
+    return duration((count or 0) / 1000)
+
+
+@register.filter
+def may_operate(user: Any, agent: Agent) -> bool:
+    return has_role(user, "operator", agent)
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html('<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', static("icons.svg"), name)
+
+
+@register.simple_tag
+def meter(value: float, most: float, tone: str = "accent") -> SafeString:
+    share = min(100, max(0, 100 * float(value or 0) / float(most))) if most else 0
+    bar = '<svg class="meter {}" aria-hidden="true"><rect width="{}%" height="100%" rx="2"/></svg>'
+    return format_html(bar, tone, f"{share:.1f}")
+
+
+@register.inclusion_tag("shell/chart.html")
+def bar_chart(title: str, labels: list[str], series: list[charts.Series], unit: str = "{}") -> dict[str, Any]:
+    return {"title": title, **charts.stacked_bars(labels, series, unit)}
+
+
+def marked(path: str, links: list[Link], *arguments: Any) -> list[tuple[Link, str, bool]]:
+    """Each link with its URL, and whether it is the closest one above `path`."""
+    urls = [reverse(link.url_name, args=arguments) for link in links]
+    above = [url for url in urls if url == path or (url != "/" and path.startswith(url))]
+    return [(link, url, url == max(above, key=len, default="")) for link, url in zip(links, urls, strict=True)]
+
+
+@register.inclusion_tag("shell/navigation.html", takes_context=True)
+def navigation(context: RequestContext) -> dict[str, Any]:
+    user = context.request.user
+    links = [link for link in NAVIGATION if not link.visible or link.visible(user)]
+    waiting = Confirmation.objects.filter(status="pending", agent__in=agents_for(user)).count()
+    return {"links": marked(context.request.path, links), "waiting": waiting}
+
+
+@register.inclusion_tag("shell/tabs.html", takes_context=True)
+def agent_tabs(context: RequestContext, agent: Agent) -> dict[str, Any]:
+    links = [link for link in AGENT_TABS if not link.visible or link.visible(context.request.user, agent)]
+    return {"links": marked(context.request.path, links, agent.id)}
+
+
+@register.simple_tag(takes_context=True)
+def panels(context: RequestContext, place: str, subject: Any = None) -> SafeString:
+    assert context.template
+    rendered = []
+    for panel in PANELS[place]:
+        more = panel.context(context.request, subject) if panel.context else {}
+        if more is not None:
+            with context.push(more):
+                rendered.append(context.template.engine.get_template(panel.template).render(context))
+    return mark_safe("".join(rendered))

@@ -1,0 +1,87 @@
+// Keeps a page current. The socket says what changed, and the parts marked `data-live` are read again.
+import { morph } from "./morph.js";
+
+const POLL_MS = 20_000;
+
+export function tell(name, detail) {
+  document.dispatchEvent(new CustomEvent(`krebs:${name}`, { detail }));
+}
+
+export async function read(url) {
+  const response = await fetch(url, { headers: { "Krebs-Live": "1" } }).catch(() => null);
+  if (response && (response.redirected || response.status === 404)) location.reload();
+  else if (response?.ok) return new DOMParser().parseFromString(await response.text(), "text/html");
+}
+
+// One call at a time. Calls made meanwhile become one more, after a pause that grows when the server is slow.
+export function paced(work, pause) {
+  let busy = false, again = false;
+  return async () => {
+    again = true;
+    if (busy) return;
+    busy = true;
+    while (again) {
+      again = false;
+      const started = performance.now();
+      await work().catch(console.warn);
+      await new Promise((resume) => setTimeout(resume, Math.max(pause, performance.now() - started)));
+    }
+    busy = false;
+  };
+}
+
+export function update(old, fresh) {
+  morph(old, fresh);
+  htmx.process(old);
+}
+
+export const refresh = paced(async () => {
+  const parts = [...document.querySelectorAll("[data-live]")];
+  const page = await read(parts.length ? location.href : "/navigation/");
+  if (!page) return;
+  for (const part of parts) {
+    const fresh = page.getElementById(part.id);
+    if (fresh) update(part, fresh);
+  }
+  const navigation = document.getElementById("navigation"), fresh = page.getElementById("navigation");
+  navigation.dataset.waiting = fresh.dataset.waiting;
+  navigation.querySelector(".count")?.remove();
+  navigation.querySelector("[href='/inbox/']")?.append(...fresh.querySelectorAll(".count"));
+  tell("updated");
+}, 400);
+
+function concerns({ what, agent }) {
+  const parts = [...document.querySelectorAll(`[data-live~="${CSS.escape(what)}"]`)];
+  const watched = parts.some((part) => !agent || !part.dataset.agent || part.dataset.agent === agent);
+  return watched || what === "confirmations" || what === "access";
+}
+
+export function catchUp() {
+  refresh();
+  tell("behind");
+}
+
+export function connect(failures = 0) {
+  const socket = new WebSocket(location.origin.replace(/^http/, "ws") + document.body.dataset.socket);
+  const offline = document.getElementById("offline");
+  socket.onopen = () => {
+    failures = 0;
+    offline.hidden = true;
+    document.body.dataset.connected = "";
+    catchUp();
+  };
+  socket.onmessage = ({ data }) => {
+    const message = JSON.parse(data);
+    if (message.type !== "changed") tell(message.type, message);
+    else if (concerns(message)) refresh();
+  };
+  socket.onclose = ({ code }) => {
+    delete document.body.dataset.connected;
+    offline.hidden = failures === 0;
+    if (code === 4403) catchUp();
+    setTimeout(connect, Math.min(500 * 2 ** failures, 5000), failures + 1);
+  };
+}
+
+setInterval(() => document.hidden || catchUp(), POLL_MS);
+document.addEventListener("visibilitychange", () => document.hidden || catchUp());

@@ -1,0 +1,63 @@
+// What every page does: live parts, messages, ages, and a few habits of forms.
+import { catchUp, connect } from "./live.js";
+
+const title = document.title;
+const toasts = document.getElementById("toasts");
+
+function fade(toast) {
+  toast.onclick = () => toast.remove();
+  setTimeout(toast.onclick, toast.matches(".error") ? 15_000 : 4000);
+}
+
+function toast({ level, text }) {
+  fade(toasts.appendChild(Object.assign(document.createElement("p"), { className: `toast ${level}`, textContent: text })));
+}
+
+function ageOf(moment) {
+  const seconds = (Date.now() - moment) / 1000;
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "m"]].find(([size]) => Math.abs(seconds) >= size) ?? [];
+  const span = Math.floor(Math.abs(seconds) / size) + unit;
+  return !unit ? "now" : seconds > 0 ? `${span} ago` : `in ${span}`;
+}
+
+function polish() {
+  const { waiting } = document.getElementById("navigation").dataset;
+  document.title = Number(waiting) ? `(${waiting}) ${title}` : title;
+  for (const time of document.querySelectorAll("time[data-age]")) {
+    const moment = new Date(time.dateTime);
+    time.textContent = ageOf(moment);
+    time.title ||= moment.toLocaleString();
+  }
+}
+
+document.addEventListener("htmx:afterRequest", ({ detail: { xhr, elt, successful, requestConfig } }) => {
+  const messages = JSON.parse(xhr.getResponseHeader("Krebs-Messages") ?? "[]");
+  messages.forEach(toast);
+  if (!successful && !messages.length) {
+    const cause = xhr.status ? `Krebs answered with error ${xhr.status}.` : "Krebs cannot be reached.";
+    toast({ level: "error", text: `${cause} What you typed is still here.` });
+  }
+  if (requestConfig.verb === "get" || xhr.getResponseHeader("HX-Redirect")) return;
+  if (xhr.status === 204 && elt.matches("form[data-reset]")) elt.reset();
+  catchUp();
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && (event.metaKey || event.ctrlKey) && event.target.matches("textarea")) {
+    event.target.form?.requestSubmit();
+  }
+});
+
+document.addEventListener("change", ({ target }) => target.closest("form[data-autosubmit]")?.requestSubmit());
+
+// A table that scrolls sideways must be within reach of the keyboard.
+for (const card of document.querySelectorAll(".card:has(> table)")) {
+  if (card.scrollWidth > card.clientWidth) card.tabIndex = 0;
+}
+
+document.querySelector("#navigation [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+document.addEventListener("krebs:updated", polish);
+setInterval(polish, 30_000);
+[...toasts.children].forEach(fade);
+polish();
+connect();
