@@ -6,3 +6,5 @@ from django.dispatch import Signal
 run_finished = Signal()
 # With `confirmation`, which is pending.
 confirmation_requested = Signal()
+# With `occurrence`, the first of a stretch of a schedule's times that were skipped or missed for one reason.
+schedule_passed_over = Signal()

@@ -7,5 +7,6 @@ from agents.models.people import AgentRole, ApiToken, Role, SignInLink
 from agents.models.permissions import Baseline, PolicyVersion, RememberedRule, ToolPermissions
 from agents.models.providers import ProviderAccount
 from agents.models.runs import Event, Run
+from agents.models.schedules import Occurrence, Schedule
 from agents.models.sessions import Message, Prefix, Session
 from agents.models.workers import Lane, Process

@@ -10,7 +10,7 @@ from django.db import DatabaseError, InterfaceError, connection
 
 from agents.learning import background
 from agents.models import Process
-from agents.runtime import health, sweeper
+from agents.runtime import health, sweeper, timetable
 from tools import snapshots
 
 logger = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ PROMPT_JOBS: Jobs = {
     sweeper.release_lapsed_runs: TICK,
     sweeper.wake_workers: TICK,
     sweeper.expire_requests: 1,
+    timetable.run_due_schedules: 1,
     sweeper.cancel_abandoned_runs: 2,
     sweeper.resume_held_back_runs: 10,
 }

@@ -1,0 +1,93 @@
+"""Making and changing schedules. Whoever may start an agent's runs may schedule them."""
+
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from agents import audit, cron
+from agents.access import Actor, name_of, require_role
+from agents.actions.runs import checked_text
+from agents.errors import Conflict, validating
+from agents.lifecycle import AgentState
+from agents.models import Agent, Occurrence, Role, Run, Schedule
+from agents.policy_drafts import refuse_unknown
+from agents.runtime import timetable
+from memory.storable import storable
+
+SETTINGS = ("name", "task", "cron", "time_zone", "overlap", "catch_up", "enabled")
+TIMING = ("cron", "time_zone", "enabled")
+
+
+@transaction.atomic
+def create_schedule(actor: Actor, agent: Agent, **values: Any) -> Schedule:
+    """`values` are `task` and `cron`, and any other of SETTINGS."""
+    require_role(actor, Role.OPERATOR, agent)
+    schedule = Schedule(agent=agent, created_by=actor)
+    apply(schedule, values)
+    aim(schedule)
+    schedule.save(force_insert=True)
+    audit.record(actor, "schedule.create", schedule, after=description(schedule), agent=agent)
+    return schedule
+
+
+@transaction.atomic
+def update_schedule(actor: Actor, schedule: Schedule, **values: Any) -> Schedule:
+    """New timing counts from now: what fell while it was off, or under the old line, is not caught up."""
+    require_role(actor, Role.OPERATOR, schedule.agent)
+    schedule.lock()
+    before = description(schedule)
+    apply(schedule, values)
+    changed = {name: value for name, value in description(schedule).items() if value != before[name]}
+    if not changed:
+        return schedule
+    if changed.keys() & TIMING:
+        aim(schedule)
+    if not schedule.enabled:
+        timetable.drop_waiting(schedule, Occurrence.Outcome.SKIPPED, "The schedule was switched off.")
+    schedule.save()
+    audit.record(actor, "schedule.change", schedule, {n: before[n] for n in changed}, changed, agent=schedule.agent)
+    return schedule
+
+
+@transaction.atomic
+def delete_schedule(actor: Actor, schedule: Schedule) -> None:
+    """Its runs stay, and one that is live goes on."""
+    require_role(actor, Role.OPERATOR, schedule.agent)
+    schedule.lock()
+    Schedule.objects.filter(id=schedule.id).delete()
+    audit.record(actor, "schedule.delete", schedule, before=description(schedule), agent=schedule.agent)
+
+
+@transaction.atomic
+def run_schedule_now(actor: Actor, schedule: Schedule) -> Run:
+    """Also while it is switched off. Its next times stay as they are."""
+    require_role(actor, Role.OPERATOR, schedule.agent)
+    schedule.lock()
+    if live := schedule.live_runs().first():
+        raise Conflict(f"The last run of {schedule.name} is still {live.status}. Let it end, or stop it.")
+    now = timezone.now()
+    occurrence = Occurrence(schedule=schedule, due_at=now, last_due_at=now, reason=f"Started by {name_of(actor)}.")
+    return timetable.start(actor, schedule, occurrence)
+
+
+def apply(schedule: Schedule, values: dict[str, Any]) -> None:
+    refuse_unknown(values, SETTINGS, "schedule")
+    for name, value in storable(values).items():
+        setattr(schedule, name, value)
+    schedule.task = checked_text(schedule.task, "task")
+    schedule.name = " ".join(schedule.name.split()) or " ".join(schedule.task[:400].split())[:60]
+    schedule.cron = cron.checked_line(schedule.cron)
+    schedule.time_zone = cron.checked_zone(schedule.time_zone)
+    with validating():
+        schedule.clean_fields(exclude=[field.name for field in Schedule._meta.fields if field.name not in SETTINGS])
+
+
+def aim(schedule: Schedule) -> None:
+    if schedule.enabled and schedule.agent.state == AgentState.TERMINATED:
+        raise Conflict(f"{schedule.agent.name} has ended, so it takes no work.", state=schedule.agent.state)
+    schedule.next_due_at = next(iter(schedule.next_times(1)), None)
+
+
+def description(schedule: Schedule) -> dict[str, Any]:
+    return {name: getattr(schedule, name) for name in SETTINGS}

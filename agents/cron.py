@@ -1,0 +1,60 @@
+"""When a cron line is due in a time zone."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+
+from agents.errors import Invalid
+
+NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+LONGEST_LINE = 300
+FORM = "A cron line has five fields: minute, hour, day of month, month and day of week, as in 30 2 * * mon-fri."
+
+
+def checked_line(line: str) -> str:
+    line = " ".join(line.split())
+    line = NICKNAMES.get(line.lower(), line)
+    # Six fields could begin with seconds or end with a year.
+    if len(line.split()) != 5 or len(line) > LONGEST_LINE:
+        raise Invalid(FORM, field="cron")
+    try:
+        next(CronSim(line, datetime.now(UTC)))
+    except CronSimError as error:
+        raise Invalid(f"{error}. {FORM}", field="cron") from error
+    except StopIteration:
+        raise Invalid("This cron line names a date that never comes.", field="cron") from None
+    return line
+
+
+@cache
+def zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in sorted(available_timezones() - {"localtime", "Factory"})}
+
+
+def checked_zone(name: str) -> str:
+    if found := zone_names().get(name.strip().lower().replace(" ", "_")):
+        return found
+    raise Invalid(f"{name[:60]!r} is no time zone. Name one such as Europe/Berlin or UTC.", field="time_zone")
+
+
+def due_times(line: str, zone: str, after: datetime) -> Iterator[datetime]:
+    """In UTC. A fixed time that the clocks skip is due when they have changed; one that they repeat is due once."""
+    for local in CronSim(line, after.astimezone(ZoneInfo(zone))):
+        # Asked during a repeated hour, cronsim answers with that hour's first pass, which is over.
+        if (due := local.astimezone(UTC)) > after:
+            yield (after := due)
+
+
+def in_words(line: str) -> str:
+    return CronSim(line, datetime.now(UTC)).explain()
