@@ -18,7 +18,12 @@ from krebs_site.launcher.programs import CORE
 from krebs_site.launcher.valkey import Valkey
 from tests.support.environment import REMOVED
 
-pytest_plugins = ["tests.support.browser_fixtures", "tests.support.model_fixtures", "tests.support.run_fixtures"]
+pytest_plugins = [
+    "tests.support.api_fixtures",
+    "tests.support.browser_fixtures",
+    "tests.support.model_fixtures",
+    "tests.support.run_fixtures",
+]
 
 OWN_SETTINGS = re.compile(
     r"(ANTHROPIC|OPENAI|DEEPSEEK|OLLAMA|OTEL)_.*|(DATABASE|REDIS)_URL|HTTP_(HOST|PORT)|(SECRET|ENCRYPTION)_KEY"

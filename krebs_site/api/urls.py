@@ -5,7 +5,8 @@ from typing import Any
 from django.contrib.auth.decorators import login_required
 from django.urls import include, path, re_path
 from django.views.generic import TemplateView
-from drf_spectacular.views import SpectacularJSONAPIView
+from drf_spectacular.views import SpectacularAPIView
+from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
@@ -33,7 +34,7 @@ def resource_routes() -> list[Any]:
 
 
 urlpatterns = [
-    path("api/v1/schema/", SpectacularJSONAPIView.as_view(), name="api-schema"),
+    path("api/v1/schema/", SpectacularAPIView.as_view(renderer_classes=[JSONRenderer]), name="api-schema"),
     path("api/v1/docs/", login_required(TemplateView.as_view(template_name="api/docs.html")), name="api-docs"),
     path("api/v1/", include(resource_routes())),
     re_path(r"^(?:api|v1|mcp)/", NoSuchRoute.as_view()),

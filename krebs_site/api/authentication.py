@@ -1,0 +1,26 @@
+from django.contrib.auth.models import User
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.request import Request
+
+from agents.actions.people import find_token
+from agents.models import ApiToken
+
+
+def token_in(header: str) -> ApiToken | None:
+    scheme, _, secret = header.strip().partition(" ")
+    return find_token(secret.strip()) if scheme.lower() == "bearer" else None
+
+
+class BearerAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[User, ApiToken] | None:
+        if not (header := request.META.get("HTTP_AUTHORIZATION")):
+            return None
+        if token := token_in(header):
+            return token.user, token
+        raise AuthenticationFailed(
+            "This token is unknown or revoked. Send a valid one as `Authorization: Bearer TOKEN`."
+        )
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"

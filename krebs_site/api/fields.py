@@ -1,0 +1,50 @@
+"""What the serializers of all resources are made of."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+
+class Input(serializers.Serializer):
+    """A request's body. A misspelt name is refused, since a rule that is silently dropped is a hole."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, dict) and (unknown := [name for name in data if name not in self.fields]):
+            known = ", ".join(self.fields)
+            raise serializers.ValidationError({unknown[0][:80]: f"There is no such field. The fields are: {known}."})
+        return super().to_internal_value(data)
+
+
+class Text(serializers.CharField):
+    """Prose, kept as it was sent. The action that takes it makes it fit to store."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(trim_whitespace=False, **options)
+        self.validators = []
+
+
+@extend_schema_field({"type": "object", "additionalProperties": {}})
+class Object(serializers.JSONField):
+    """A JSON object, whose members an action checks."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, dict):
+            raise serializers.ValidationError("This must be a JSON object.")
+        return data
+
+
+class Visible(serializers.UUIDField):
+    """The id of something that the caller can see, such as `Visible(agents_for)`. It gives the object."""
+
+    def __init__(self, visible_to: Callable[[Any], QuerySet], **options: Any) -> None:
+        super().__init__(**options)
+        self.visible_to = visible_to
+
+    def to_internal_value(self, data: Any) -> Any:
+        wanted = super().to_internal_value(data)
+        if found := self.visible_to(self.context["request"].user).filter(pk=wanted).first():
+            return found
+        raise serializers.ValidationError("There is none with this id, or you have no role that shows it.")
