@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 
@@ -11,7 +12,7 @@ from tools.sandbox import exchange
 from tools.sandbox.settings import Mount
 from tools.spec import WritePath, tool
 from tools.sql import named
-from tools.sql.results import Answer, Database, as_table, first_rows, save_csv
+from tools.sql.results import Answer, Database, Staged, as_table, first_rows, save_csv
 from tools.sql.sandboxed import run_duckdb
 
 ROWS_SHOWN_WHEN_SAVED = 5
@@ -32,6 +33,14 @@ def sql(
     context: ToolContext,
     query: Annotated[str, Field(max_length=200_000)] = "",
     connection: Annotated[str, Field(description="A database's name. Empty for files.")] = "",
+    tables: Annotated[
+        dict[str, str] | None,
+        Field(
+            max_length=20,
+            description="To join a database with files: a name for each SELECT on the connection. "
+            "The query then runs in DuckDB, on those names and on files.",
+        ),
+    ] = None,
     save_as: Annotated[WritePath | None, Field(description="Save every row to this .csv or .parquet file.")] = None,
     max_rows: Annotated[int, Field(ge=1, le=1000)] = 100,
     decimal: Annotated[Literal[".", ","] | None, Field(description="For a CSV file that is ambiguous.")] = None,
@@ -45,6 +54,8 @@ def sql(
         return ToolResult(_databases(context))
     if connection and connection not in context.connections:
         raise ToolError(f"No database called {connection} is granted to this agent. {_databases(context)}")
+    if tables and not (connection and query.strip()):
+        raise ToolError("tables needs a connection to take the rows from, and a query to run on them.")
     save_format = PurePosixPath(save_as or "").suffix.lower().lstrip(".")
     if save_as:
         if save_format not in ("csv", "parquet"):
@@ -52,11 +63,12 @@ def sql(
         context.files.writable(save_as)
         max_rows = min(max_rows, ROWS_SHOWN_WHEN_SAVED)
     with exchange() as (folder, mount):
-        if connection:
+        if connection and not tables:
             return _on_database(context, context.connections[connection], query, max_rows, mount, save_as, save_format)
+        staged = [_fetched(context, connection, name, select, folder) for name, select in (tables or {}).items()]
         conventions = {"decimal": decimal, "date_order": date_order, "encoding": encoding}
         answer, memory = run_duckdb(
-            context, mount, query=query, max_rows=max_rows, save_format=save_format, conventions=conventions
+            context, mount, staged, query=query, max_rows=max_rows, save_format=save_format, conventions=conventions
         )
         if save_as:
             _keep(context, folder, save_as)
@@ -73,6 +85,13 @@ def _databases(context: ToolContext) -> str:
         if lines
         else "You have no databases. Leave connection out to query files."
     )
+
+
+def _fetched(context: ToolContext, connection: str, name: str, select: str, folder: Path) -> Staged:
+    # Read-only whatever was granted: a change could not be taken back when the join fails.
+    database = replace(context.connections[connection], writable=False)
+    with named.open_query(database, select, context.timeout, context.interrupted) as stream:
+        return named.stage_rows(stream, name, folder, context.sandbox.disk_mb)
 
 
 def _on_database(
@@ -95,8 +114,8 @@ def _on_database(
         if save_format == "csv":
             answer = save_csv(stream, count, folder / "result", limit)
         else:
-            answer, types = named.stage_rows(stream, count, folder / "staged", limit)
-            run_duckdb(context, mount, columns=stream.columns, types=types)
+            staged = [named.stage_rows(stream, "result", folder, limit)]
+            answer, _ = run_duckdb(context, mount, staged, query="FROM result", max_rows=count, save_format="parquet")
         _keep(context, folder, save_as)
         return _result(answer, save_as, None)
 

@@ -126,7 +126,7 @@ class _Probe:
             return self._ambiguous(where, advice, "DOUBLE")
         source, table = self._column.source, self._column.table
         digits = f"replace(regexp_replace({self._value}, '[^0-9eE+{mark}-]|^-|-$|([^eE])-', '\\1', 'g'), ',', '.')"
-        text = f"(CASE WHEN {self._matches('[^0-9]*[-−(].*|.*-')} THEN '-' ELSE '' END || {digits})"
+        text = f"(CASE WHEN {self._matches('[^0-9]*[-−(].*|.*-')} THEN '-' ELSE '' END || ltrim({digits}, '-'))"
         whole, fraction, units = self._connection.execute(
             f"SELECT max(length(split_part(t, '.', 1))), max(CASE WHEN t ILIKE '%e%' THEN {_MAX_DIGITS} ELSE"
             f" length(split_part(t, '.', 2)) END), list(DISTINCT u) FILTER (u <> '')"

@@ -3,24 +3,25 @@
 import json
 import re
 import sys
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from tools.results import ToolError
-from tools.sql.columns import Conventions
-from tools.sql.results import Answer, Row, Stream, first_rows, save_csv
+from tools.sql.columns import Conventions, literal
+from tools.sql.results import Answer, Staged, Stream, first_rows, save_csv
 from tools.sql.sheets import identifier, load_sheets
 
 _SHEET = re.compile(r".+\.(csv|tsv|txt)", re.IGNORECASE | re.DOTALL)
+_PLAIN_READ_CSV = re.compile(r"\bread_csv(?:_auto)?\(\s*('[^']+\.(?:csv|tsv|txt)')\s*\)", re.IGNORECASE)
 
 
 @dataclass
 class Job:
-    """A query on the workspace's files, or with `types`, staged rows to make Parquet of."""
+    """A query on the workspace's files, and on rows that were staged from a database."""
 
     folder: str
     memory_mb: int
@@ -29,8 +30,8 @@ class Job:
     max_rows: int = 0
     save_format: str = ""
     conventions: dict[str, Any] = field(default_factory=dict)
-    columns: list[str] = field(default_factory=list)
-    types: list[str] = field(default_factory=list)
+    # Each with the fields of `Staged`.
+    tables: list[dict[str, Any]] = field(default_factory=list)
 
     def path(self, name: str) -> Path:
         return Path(self.folder, name)
@@ -41,7 +42,9 @@ def main() -> None:
     notes: list[str] = []
     try:
         with _connect(job) as connection:
-            answer = _convert(connection, job) if job.types else _answer(connection, job, notes)
+            for table in job.tables:
+                _load_staged(connection, Staged(**table))
+            answer = _answer(connection, job, notes)
     except (duckdb.Error, ToolError) as error:
         sys.exit("\n".join([str(error).replace("Invalid Input Error: ", ""), *notes]))
     answer.notes[:0] = notes
@@ -69,19 +72,21 @@ def _answer(connection: duckdb.DuckDBPyConnection, job: Job, notes: list[str]) -
     statements = connection.extract_statements(job.query)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
         raise ToolError("Files take one statement that reads, such as SELECT or DESCRIBE. To keep it, use save_as.")
-    for name in _sheets_in(connection, job.query):
+    # Models write read_csv('a.csv') by habit. With no options, it asks for what the bare name gives.
+    query = _PLAIN_READ_CSV.sub(r" \1", job.query)
+    for name in _sheets_in(connection, query):
         load_sheets(connection, name, Conventions(**job.conventions), Path(job.folder), notes)
-    relation = connection.sql(job.query)
+    relation = connection.sql(query)
     if job.save_format == "parquet":
         relation.write_parquet(str(job.path("result")))
         saved = connection.read_parquet(str(job.path("result")))
         count = saved.count("*").fetchall()[0][0]
-        answer = first_rows(_stream(saved), job.max_rows)
+        answer = first_rows(_stream(connection, saved), job.max_rows)
         answer.saved_rows = count
         return answer
     if job.save_format == "csv":
-        return save_csv(_stream(relation), job.max_rows, job.path("result"), job.disk_mb)
-    return first_rows(_stream(relation.limit(job.max_rows + 1)), job.max_rows)
+        return save_csv(_stream(connection, relation), job.max_rows, job.path("result"), job.disk_mb)
+    return first_rows(_stream(connection, relation.limit(job.max_rows + 1)), job.max_rows)
 
 
 def _sheets_in(connection: duckdb.DuckDBPyConnection, query: str) -> list[str]:
@@ -101,24 +106,18 @@ def _sheets_in(connection: duckdb.DuckDBPyConnection, query: str) -> list[str]:
     return list(names)
 
 
-def _stream(relation: duckdb.DuckDBPyRelation) -> Stream:
+def _stream(connection: duckdb.DuckDBPyConnection, relation: duckdb.DuckDBPyRelation) -> Stream:
     as_text = relation.select(", ".join(f"#{position + 1}::VARCHAR" for position in range(len(relation.columns))))
-
-    def rows() -> Iterator[Row]:
-        while batch := as_text.fetchmany(2048):
-            yield from batch
-
-    return Stream(relation.columns, [str(each) for each in relation.types], rows())
+    columns, types = relation.columns, [str(each) for each in relation.types]
+    # A relation's own iterator would first read every row into memory.
+    result = connection.execute(as_text.sql_query())
+    return Stream(columns, types, chain.from_iterable(iter(lambda: result.fetchmany(2048), [])))
 
 
-def _convert(connection: duckdb.DuckDBPyConnection, job: Job) -> Answer:
+def _load_staged(connection: duckdb.DuckDBPyConnection, table: Staged) -> None:
     columns = ", ".join(
         f'"row"[{position}]::{kind} AS {identifier(name)}'
-        for position, (name, kind) in enumerate(zip(job.columns, job.types, strict=True), 1)
+        for position, (name, kind) in enumerate(zip(table.columns, table.types, strict=True), 1)
     )
-    staged = "read_json($staged, format = 'newline_delimited', columns = {row: 'VARCHAR[]'})"
-    connection.execute(
-        f"COPY (SELECT {columns} FROM {staged}) TO $result (FORMAT parquet)",
-        {"staged": str(job.path("staged")), "result": str(job.path("result"))},
-    )
-    return Answer(job.columns, [])
+    rows = f"read_json({literal(table.path)}, format = 'newline_delimited', columns = {{row: 'VARCHAR[]'}})"
+    connection.execute(f"CREATE VIEW {identifier(table.name)} AS SELECT {columns} FROM {rows}")

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from threading import Event
+from uuid import uuid4
 
 from tools.results import ToolError
 from tools.sql import postgres, sqlite
-from tools.sql.results import Answer, Database, Stream, all_rows, write_lines
+from tools.sql.results import Database, Staged, Stream, write_lines
 
 _MAX_DECIMAL_DIGITS = 38
 
@@ -32,13 +33,15 @@ def try_connection(database: Database) -> str:
     return f"{database.name} works, and shows {count} table{'' if count == 1 else 's'}."
 
 
-def stage_rows(stream: Stream, count: int, target: Path, limit_mb: int) -> tuple[Answer, list[str]]:
-    """Writes the rows as lines of JSON for DuckDB to make Parquet of, and gives the types that lose no digit."""
-    answer = Answer(stream.columns, [])
-    digits = {position: (1, 0) for position, name in enumerate(stream.types) if name == "DECIMAL"}
+def stage_rows(stream: Stream, name: str, folder: Path, limit_mb: int) -> Staged:
+    """Writes the rows for DuckDB to read, with the types that lose no digit."""
+    if not stream.columns:
+        raise ToolError(f"The statement for {name} gives no rows. Use SELECT.")
+    target = folder / f"staged-{uuid4().hex}"
+    digits = {position: (1, 0) for position, kind in enumerate(stream.types) if kind == "DECIMAL"}
 
     def lines() -> Iterator[str]:
-        for row in all_rows(stream, answer, count):
+        for row in stream.rows:
             for position, (whole, fraction) in digits.items():
                 before, _, after = (row[position] or "0").lstrip("-").partition(".")
                 length = len(before) if before.isdigit() else _MAX_DECIMAL_DIGITS + 1
@@ -46,8 +49,8 @@ def stage_rows(stream: Stream, count: int, target: Path, limit_mb: int) -> tuple
             yield json.dumps({"row": row}) + "\n"
 
     write_lines(lines(), target, limit_mb)
-    types = [name or "VARCHAR" for name in stream.types]
+    types = [kind or "VARCHAR" for kind in stream.types]
     for position, (whole, fraction) in digits.items():
         fits = whole + fraction <= _MAX_DECIMAL_DIGITS
         types[position] = f"DECIMAL({_MAX_DECIMAL_DIGITS}, {fraction})" if fits else "VARCHAR"
-    return answer, types
+    return Staged(name, str(target), stream.columns, types)

@@ -43,6 +43,16 @@ class Stream:
 
 
 @dataclass
+class Staged:
+    """Rows of a database, in a file of JSON lines that DuckDB reads as the table `name`."""
+
+    name: str
+    path: str
+    columns: list[str]
+    types: list[str]
+
+
+@dataclass
 class Answer:
     columns: list[str]
     rows: list[Row]
@@ -60,7 +70,7 @@ def first_rows(stream: Stream, count: int) -> Answer:
     return Answer(stream.columns, rows[:count], more=len(rows) > count)
 
 
-def all_rows(stream: Stream, answer: Answer, count: int) -> Iterator[Row]:
+def _all_rows(stream: Stream, answer: Answer, count: int) -> Iterator[Row]:
     """Passes every row on, and keeps the first few and their number in `answer`."""
     answer.saved_rows = 0
     for row in stream.rows:
@@ -82,7 +92,7 @@ def write_lines(lines: Iterable[str], target: Path, limit_mb: int) -> None:
 
 def save_csv(stream: Stream, count: int, target: Path, limit_mb: int) -> Answer:
     answer = Answer(stream.columns, [])
-    write_lines(_csv_lines(stream.columns, all_rows(stream, answer, count), answer), target, limit_mb)
+    write_lines(_csv_lines(stream.columns, _all_rows(stream, answer, count), answer), target, limit_mb)
     return answer
 
 

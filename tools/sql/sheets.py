@@ -22,6 +22,9 @@ MAX_ROW_BYTES = 16 * 2**20
 SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 200
 _VALUE = re.compile(r"[-+]?\d[\d.,:/ -]*")
+_TOTAL = re.compile(
+    r"((grand )?totals?|sum|summe|gesamt(ergebnis)?|totale|totaal|total général|合计|合計):?", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Layout:
     names: list[str]
     title: str
     has_header: bool
+    units: str
 
 
 def identifier(name: str) -> str:
@@ -46,7 +50,7 @@ def load_sheets(
     if not paths:
         raise ToolError(f"{name} does not exist. Look for it with file.search.")
     if len(paths) > MAX_FILES:
-        raise ToolError(f"{name} matches more than {MAX_FILES} files. Use read_csv('{name}') for so many.")
+        raise ToolError(f"{name} matches more than {MAX_FILES} files. Use read_csv('{name}', header = true).")
     selects = [_load(connection, path, conventions, scratch, notes) for path in paths]
     connection.execute(f"CREATE VIEW {identifier(name)} AS {' UNION ALL BY NAME '.join(selects)}")
 
@@ -61,7 +65,7 @@ def _load(connection: DuckDBPyConnection, path: str, conventions: Conventions, s
         with Path(path).open(encoding=conventions.encoding or "utf-8-sig", newline="") as file:
             layout = _layout(path, file)
             with clean.open("w", encoding="utf-8", newline="") as target:
-                csv.writer(target).writerows(_records(path, file, layout))
+                csv.writer(target).writerows(_without_total(path, _records(path, file, layout), notes))
     except UnicodeError as error:
         raise ToolError(
             f"{path} is not {conventions.encoding or 'UTF-8'} text. Set encoding to the one it was saved in: "
@@ -77,6 +81,8 @@ def _load(connection: DuckDBPyConnection, path: str, conventions: Conventions, s
     clean.unlink()
     if layout.title:
         notes.append(f"{path}: the rows above the table were skipped, starting with {layout.title[:80]!r}.")
+    if layout.units:
+        notes.append(f"{path}: the row under the header was taken for units and skipped: {layout.units[:80]}.")
     if not layout.has_header:
         notes.append(f"{path} has no header row, so its columns are called column1, column2 and so on.")
     columns = [Column(path, table, f"c{position}", name) for position, name in enumerate(_unique(layout.names))]
@@ -127,7 +133,16 @@ def _layout(path: str, file: TextIO) -> Layout:
         separator = "\0"
     has_header = not _is_data(head, [row for row in rows[start + 1 :] if any(row)])
     title = next((cell for row in rows[:start] for cell in row if cell), "")
-    return Layout(separator, start + has_header, head if has_header else [""] * len(head), title, has_header)
+    units = _units(*rows[start + 1 : start + 3]) if has_header and rows[start + 2 :] else ""
+    names = head if has_header else [""] * len(head)
+    return Layout(separator, start + has_header + bool(units), names, title, has_header, units)
+
+
+def _units(row: list[str], below: list[str]) -> str:
+    """A row of units has no label, and only words or signs above numbers."""
+    pairs = [(cell, value) for cell, value in zip(row, below, strict=False) if cell]
+    fits = not any(row[:1]) and all(_VALUE.fullmatch(value) and not re.search(r"\d", cell) for cell, value in pairs)
+    return ", ".join(cell for cell, _ in pairs) if fits else ""
 
 
 def _fit(rows: list[list[str]]) -> tuple[int, int]:
@@ -172,7 +187,7 @@ def _is_data(head: list[str], rows: list[list[str]]) -> bool:
     )
 
 
-def _records(path: str, file: TextIO, layout: Layout) -> Iterator[list[object]]:
+def _records(path: str, file: TextIO, layout: Layout) -> Iterator[list[str]]:
     width = len(layout.names)
     for line, row in islice(_rows(file, layout.separator, strict=True), layout.skipped, None):
         if len(row) != width:
@@ -182,8 +197,21 @@ def _records(path: str, file: TextIO, layout: Layout) -> Iterator[list[object]]:
                     f"A value that holds {layout.separator!r} must be in quotes."
                 )
             row = (row + [""] * width)[:width]
-        if any(row) and row != layout.names:
-            yield [line, *row]
+        if any(row) and row != layout.names and row[0] != "```":
+            yield [str(line), *row]
+
+
+def _without_total(path: str, records: Iterator[list[str]], notes: list[str]) -> Iterator[list[str]]:
+    """A last row of totals would double every sum."""
+    last = next(records, [])
+    for record in records:
+        yield last
+        last = record
+    label, *values = [cell for cell in last[1:] if cell] or [""]
+    if _TOTAL.fullmatch(label) and values and all(re.search(r"\d", value) for value in values):
+        notes.append(f"{path}, line {last[0]}, was taken for totals and skipped: {' | '.join([label, *values])[:200]}.")
+    elif last:
+        yield last
 
 
 def _unique(names: list[str]) -> list[str]:

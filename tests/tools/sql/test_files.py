@@ -1,0 +1,31 @@
+import pytest
+
+from tests.tools.calling import call, failure, put, verdict_on
+from tools.policy.rules import Policy
+
+
+def ask(context, query, **more):
+    return call(context, "code.sql", query=query, **more)
+
+
+def test_files_are_queried_and_what_is_saved_can_be_queried_again(context):
+    put(context.workspace, {"data/1.csv": "id;amount\n1;0,10\n", "data/2.csv": "amount,id\n0.20,2\n"})
+    saved = ask(context, "SELECT sum(amount) AS total FROM read_csv_auto('data/*.csv')", save_as="sum.parquet")
+    assert (saved.data["rows"], saved.memory_used_mb > 0) == (1, True)
+    assert ask(context, "FROM 'sum.parquet'", save_as="sum.csv").success
+    assert (context.workspace / "sum.csv").read_bytes() == b"total\r\n0.30\r\n"
+
+
+@pytest.mark.parametrize("query", ["FROM 'private/a.csv'", "FROM read_text('private/a.csv') a, read_text('{}') b"])
+def test_path_rules_bind_a_query(context, tmp_path, query):
+    put(tmp_path, {"workspace/private/a.csv": "name\nhidden-value\n", "outside.txt": "hidden-value"})
+    context.policy = Policy(forbidden_paths=("private",))
+    assert "hidden-value" not in failure(ask(context, query.format(tmp_path / "outside.txt")))
+
+
+def test_only_save_as_writes(context):
+    context.policy = Policy(read_only_paths=("data",))
+    assert "save_as" in failure(ask(context, "COPY (SELECT 1) TO 'a.csv'"))
+    assert ".csv or .parquet" in failure(ask(context, "SELECT 1", save_as="a.xlsx"))
+    assert verdict_on(context, "code.sql", query="SELECT 1", save_as="data/a.csv") == "deny"
+    assert list(context.workspace.iterdir()) == []

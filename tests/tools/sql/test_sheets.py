@@ -1,0 +1,101 @@
+"""CSV files as people save them. The reader runs here as it does in the sandbox."""
+
+from datetime import date
+from decimal import Decimal
+
+import duckdb
+import pytest
+
+from tools.results import ToolError
+from tools.sql.columns import Conventions
+from tools.sql.sheets import load_sheets
+
+CLEAN = "day,region,amount\n2026-01-05,Süd,1234.50\n2026-01-17,North,-19.99\n"
+ROWS = [(date(2026, 1, 5), "Süd", Decimal("1234.50")), (date(2026, 1, 17), "North", Decimal("-19.99"))]
+
+
+@pytest.fixture
+def notes():
+    return []
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch, notes):
+    monkeypatch.chdir(tmp_path)
+
+    def read(content, columns="*", **conventions):
+        (tmp_path / "a.csv").write_bytes(content.encode(conventions.get("encoding", "utf-8")))
+        with duckdb.connect(config={"threads": 1}) as connection:
+            load_sheets(connection, "a.csv", Conventions(**conventions), tmp_path, notes)
+            return connection.execute(f"SELECT {columns} FROM 'a.csv'").fetchall()
+
+    return read
+
+
+SAVED = {
+    "clean": CLEAN,
+    "German Excel": "\ufeffDay;Region;Amount\r\n05.01.2026;Süd;1.234,50 €\r\n17.01.2026;North;-19,99 €\r\n",
+    "US Excel": 'day,region,amount\r\n1/5/2026,Süd,"$1,234.50"\r\n1/17/2026,North,($19.99)\r\n',
+    "sign after the currency": CLEAN.replace(",1234", ",$1234").replace(",-19", ",$-19"),
+    "tabs and spaces": "day \t region\tamount\n5 Jan 2026\tSüd \t1 234.50\n17 Jan 2026\tNorth\t19.99-",
+    "declared separator": "sep=|\n" + CLEAN.replace(",", "|"),
+    "title": "Sales, first quarter\nExported: today\n\n" + CLEAN,
+    "empty rows and columns": CLEAN.replace("\n", ",\n,,,\n\n"),
+    "header on every page": CLEAN.replace("2026-01-17", "day,region,amount\n2026-01-17"),
+    "units": CLEAN.replace("amount\n", "amount\n,,EUR\n"),
+    "totals": CLEAN + "Total,,1214.51\n",
+    "pasted from a chat": f"```csv\n{CLEAN}```\n",
+}
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_a_sheet_reads_the_same_however_it_was_saved(read, content):
+    assert read(content, "day, region, amount") == ROWS
+
+
+def test_what_was_skipped_is_said(read, notes):
+    read(f"Sales\n{CLEAN}Total,,1214.51\n")
+    assert "line 5, was taken for totals" in notes[0]
+    assert "starting with 'Sales'" in notes[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause", "convention", "value"),
+    [
+        ("id;x\na;1.234\n", "line 2, has '1.234' under x.*Set decimal", {"decimal": ","}, 1234),
+        ("id,x\na,01/02/2026\n", "line 2.*Set date_order", {"date_order": "day_first"}, date(2026, 2, 1)),
+    ],
+)
+def test_an_ambiguous_column_stops_only_a_query_that_uses_it(read, content, cause, convention, value):
+    with pytest.raises(duckdb.Error, match=cause):
+        read(content)
+    assert read(content, "id") == [("a",)]
+    assert read(content, **convention) == [("a", value)]
+
+
+def test_codes_stay_text_and_a_stray_word_is_named(read, notes):
+    assert read("zip,n,m\n01067,1,1\n80331,n/a,2\n10115,3,about 3\n") == [
+        ("01067", 1, "1"),
+        ("80331", None, "2"),
+        ("10115", 3, "about 3"),
+    ]
+    assert "line 4, has 'about 3' under m" in notes[-1]
+
+
+def test_another_encoding_is_asked_for_and_then_read(read, tmp_path):
+    assert read(CLEAN, encoding="cp1252") == ROWS
+    with pytest.raises(ToolError, match="Set encoding"):
+        load_sheets(duckdb.connect(), "a.csv", Conventions(), tmp_path, [])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        (CLEAN + '2026-01-18,"East,1\n', "line 4.*quotes"),
+        (CLEAN + "x,y,1,5\n", "line 4, has 4 values"),
+    ],
+)
+def test_a_broken_file_names_the_cause(read, content, cause):
+    with pytest.raises(ToolError, match=cause):
+        read(content)
