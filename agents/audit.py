@@ -18,7 +18,7 @@ CHAIN_LOCK = 0x4B524542
 def record(
     actor: Actor,
     action: str,
-    subject: models.Model,
+    subject: models.Model | str,
     before: Any = None,
     after: Any = None,
     *,
@@ -34,7 +34,7 @@ def record(
         actor=name_of(actor),
         action=action,
         subject=storable(str(subject)[:300]),
-        subject_id=str(subject.pk),
+        subject_id="" if isinstance(subject, str) else str(subject.pk),
         agent_id=agent.id if agent else None,
         before=json.dumps(storable(before), ensure_ascii=False),
         after=json.dumps(storable(after), ensure_ascii=False),
