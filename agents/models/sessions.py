@@ -56,6 +56,11 @@ class Session(models.Model):
         return self.model.partition("/")[0]
 
     @property
+    def choices(self) -> tuple[str, str, str]:
+        """What people chose for it. A change starts a new prefix."""
+        return self.model_override, self.thinking_level, self.verbosity
+
+    @property
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 

@@ -62,8 +62,15 @@ class History:
 
     def append(self, message: Message) -> None:
         role: Literal["user", "assistant"] = "assistant" if message.role == "assistant" else "user"
-        turn = Turn(role, message.parts)
+        parts = message.parts
+        results: tuple[Part, ...] = ()
+        if message.kind == Message.Kind.IMPORTED:  # Its calls have no executions, so it holds their results itself.
+            results = tuple(part for part in parts if isinstance(part, ToolReturn))
+            parts = parts[: len(parts) - len(results)]
+        turn = Turn(role, parts)
         self.entries.append((message.id, without_thinking(turn) if message.id < self.session.thinking_from else turn))
+        if results:
+            self.entries.append((message.id, Turn("user", results)))
         self.last, self.ended = message, []
 
     def add_results(self, executions: Iterable[Execution]) -> None:

@@ -51,8 +51,11 @@ class RunState:
 
     def read_changes(self) -> None:
         """Someone else changed the run: a decision, a message, a request to stop, or a child's end."""
-        self.run.refresh_from_db()
+        self.run.refresh_from_db(from_queryset=Run.objects.select_related("session"))
         self.read_calls()
+        if self.run.session.choices != self.session.choices:
+            self.session.model_override, self.session.thinking_level, self.session.verbosity = self.run.session.choices
+            self.prefix = self.session.prefix_id = None
 
     # Read on first use, so that a run which wakes only to wait again never reads its history.
     @cached_property

@@ -1,0 +1,178 @@
+"""Connecting model providers, and trying them out."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.db import IntegrityError, transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from agents import audit, model_access
+from agents.access import Actor, require_administrator
+from agents.errors import Conflict, Invalid, validating
+from agents.lifecycle import AgentState
+from agents.messages import Text, Turn
+from agents.models import Agent, ProviderAccount, Run
+from agents.models.agents import MODEL_NAME
+from agents.policy_drafts import refuse_unknown
+from agents.providers.base import Endpoint, Fault, ProviderError, Request
+from agents.tasks import wake_worker
+from memory.storable import storable_text
+
+Kind = ProviderAccount.Kind
+SETTINGS = ("name", "kind", "base_url", "api_key")
+NEEDS_A_KEY = (Kind.ANTHROPIC, Kind.OPENAI, Kind.DEEPSEEK)
+LONGEST_KEY = 8000
+LONGEST_MODEL_NAME = 200
+TRIAL_SECONDS = 120
+TO_BLAME = {Fault.AUTHENTICATION: "api_key", Fault.UNKNOWN_MODEL: "base_url", Fault.CONNECTION: "base_url"}
+
+
+@dataclass(frozen=True)
+class Trial:
+    models: list[str]
+    reply: str
+    seconds: float
+
+
+def connect_provider(actor: Actor, *, check: bool = True, **values: str) -> ProviderAccount:
+    """`values` are `kind`, and any other of SETTINGS. With `check`, it is saved only if it lists its models."""
+    require_administrator(actor, "connect model providers")
+    account = ProviderAccount()
+    apply(account, values)
+    return save(actor, account, "provider.connect", None, check)
+
+
+def update_provider(actor: Actor, account: ProviderAccount, *, check: bool = True, **values: str) -> ProviderAccount:
+    require_administrator(actor, "change model providers")
+    before, had_key = description(account), bool(account.api_key)
+    apply(account, values)
+    if account.name != before["name"]:
+        raise Invalid("Agents know a provider by its name. Connect another under the new one.", field="name")
+    if had_key and "api_key" not in values and (account.kind, account.base_url) != (before["kind"], before["base_url"]):
+        raise Invalid("Enter the key again: a stored key is never sent to a new address.", field="api_key")
+    return save(actor, account, "provider.change", before, check, key_changed="api_key" in values)
+
+
+@transaction.atomic
+def disconnect_provider(actor: Actor, account: ProviderAccount) -> None:
+    require_administrator(actor, "disconnect model providers")
+    users = agents_using(account.name)
+    if account.name not in model_access.environment_endpoints() and (agent := users.first()):
+        raise Conflict(f"{agent.name} uses a model of {account.name}. Give it another model first.")
+    reach_running_agents()
+    ProviderAccount.objects.filter(id=account.id).delete()
+    audit.record(actor, "provider.disconnect", account, before=description(account))
+
+
+def try_provider(actor: Actor, name: str, model: str = "") -> Trial:
+    """List a provider's models or, given one, ask it for a word. Raises Invalid with what went wrong."""
+    require_administrator(actor, "test model providers")
+    if not (endpoint := model_access.endpoints().get(name)):
+        raise Invalid(f"No provider named {name} is connected.", field="name")
+    started, model = time.monotonic(), storable_text(model.strip())
+    models, reply = ([], ask_for_a_word(endpoint, model)) if model else (models_of(endpoint), "")
+    return Trial(models, reply, round(time.monotonic() - started, 2))
+
+
+def models_of(endpoint: Endpoint) -> list[str]:
+    try:
+        return [storable_text(name) for name in model_access.provider_at(endpoint).list_models()]
+    except ProviderError as error:
+        raise Invalid(str(error), field=TO_BLAME.get(error.fault, "")) from error
+
+
+def ask_for_a_word(endpoint: Endpoint, model: str) -> str:
+    request = Request(model, "", [Turn("user", (Text("Say OK."),))], max_tokens=16, timeout=TRIAL_SECONDS)
+    try:
+        reply = model_access.provider_at(endpoint).complete(request, lambda kind, text: None)
+    except ProviderError as error:
+        raise Invalid(str(error), field="model") from error
+    return storable_text(Turn("assistant", reply.parts).text)
+
+
+def checked_model(model: str, field: str = "model") -> str:
+    """A name of the form provider/model, whose provider is connected."""
+    with validating(field):
+        MODEL_NAME(model)
+    if len(model) > LONGEST_MODEL_NAME:
+        raise Invalid(f"A model's name has at most {LONGEST_MODEL_NAME} characters.", field=field)
+    try:
+        model_access.find_endpoint(model)
+    except ProviderError as error:
+        raise Invalid(str(error), field=field) from error
+    return model
+
+
+def agents_using(provider: str) -> QuerySet[Agent]:
+    return Agent.objects.filter(model__startswith=f"{provider}/").exclude(state=AgentState.TERMINATED).order_by("name")
+
+
+def apply(account: ProviderAccount, values: dict[str, str]) -> None:
+    refuse_unknown(values, SETTINGS, "provider")
+    for name, value in values.items():
+        setattr(account, name, storable_text(value).strip())
+    account.name = account.name or ("" if account.kind == Kind.OPENAI_COMPATIBLE else account.kind)
+    if account.kind and not account.name:
+        raise Invalid("Give this server a name. Its models are then named name/model.", field="name")
+    if account.name in model_access.BUILT_IN:
+        raise Invalid(f"The name {account.name} belongs to Krebs. Choose another.", field="name")
+    with validating():
+        account.clean_fields()
+    account.base_url = checked_address(account)
+    if len(account.api_key) > LONGEST_KEY:
+        raise Invalid(f"A key has at most {LONGEST_KEY:,} characters.", field="api_key")
+    if account.kind in NEEDS_A_KEY and not (account.api_key or account.base_url):
+        raise Invalid(f"{account.get_kind_display()} needs an API key.", field="api_key")
+
+
+def checked_address(account: ProviderAccount) -> str:
+    """People paste the address of one route as often as the root that the SDKs want."""
+    address = account.base_url.rstrip("/")
+    for route in ("/chat/completions", "/responses", "/messages"):
+        address = address.removesuffix(route)
+    if not address and account.kind != Kind.OPENAI_COMPATIBLE:
+        return ""
+    try:
+        parts = urlsplit(address if "://" in address or account.kind != Kind.OLLAMA else f"http://{address}")
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        sound = False
+    if not sound:
+        raise Invalid("Write the address like https://example.com/v1.", field="base_url")
+    if parts.username or parts.query:
+        raise Invalid("An address holds no password and no query. Put the key in its own field.", field="base_url")
+    return address.removesuffix("/v1") if account.kind == Kind.ANTHROPIC else address
+
+
+def save(actor: Actor, account: ProviderAccount, action: str, before: Any, check: bool, **more: Any) -> ProviderAccount:
+    if check:
+        models_of(model_access.endpoint_of(account))
+    try:
+        with transaction.atomic():
+            reach_running_agents()
+            account.save()
+            audit.record(actor, action, account, before, description(account) | more)
+    except IntegrityError as error:
+        raise Invalid(f"A provider named {account.name} is connected. Choose another name.", field="name") from error
+    return account
+
+
+def reach_running_agents() -> None:
+    """Any agent may use the provider, if only for one session or as its fallback."""
+    Agent.objects.update(revision=F("revision") + 1)
+    transaction.on_commit(partial(try_again_now, Run.objects.filter(finished_at=None)), robust=True)
+
+
+def try_again_now(runs: QuerySet[Run]) -> None:
+    """Runs that are backing off from a provider need not sit out the pause once something has changed."""
+    now = timezone.now()
+    if runs.filter(waiting_for="provider", holder=None, runnable_at__gt=now).update(runnable_at=now):
+        wake_worker()
+
+
+def description(account: ProviderAccount) -> dict[str, Any]:
+    return {"name": account.name, "kind": account.kind, "base_url": account.base_url}

@@ -1,0 +1,1 @@
+"""Reading sessions whole: as a transcript, in a search, and as a Markdown file."""
