@@ -22,13 +22,20 @@ class Limits(BaseModel):
     model_timeout: float = Field(600, gt=0, le=DAY, description="Seconds for one model call.")
     task_timeout: float | None = Field(None, gt=0, description="Seconds of work in one run; waiting does not count.")
     confirmation_timeout: float = Field(DAY, gt=0, le=365 * DAY, description="Seconds until a request expires.")
+    max_children: int = Field(30, ge=0, le=1000, description="Child runs of one run.")
+    max_delegation_depth: int = Field(2, ge=0, le=8, description="How many levels deep work may be handed down.")
 
 
 class Behavior(Limits):
-    planning: bool = False
-    goal_tracking: bool = False
-    reflection: bool = False
-    adaptive_strategy: bool = False
+    planning: bool = Field(False, description="Make a plan first, and work through its steps.")
+    goal_tracking: bool = Field(False, description="Draw criteria from the task, and check the work against them.")
+    reflection: bool = Field(False, description="Take a second look at the results of calls.")
+    adaptive_strategy: bool = Field(False, description="Choose the strategy by how complex the task is.")
+    plan_approval: bool = Field(False, description="Work only to a plan that a person has approved.")
+    reflect_on: Literal["failures", "every_call"] = "failures"
+    max_replans: int = Field(2, ge=0, le=10, description="New plans in one run, after a failed step or a denial.")
+    max_iterations: int = Field(3, ge=1, le=20, description="Tries at the goal in an iterative run.")
+    delegates: tuple[str, ...] = Field((), max_length=100, description="Names of the agents that it may hand work to.")
 
     thinking: Literal["off", "low", "medium", "high"] = "off"
     max_output_tokens: int = Field(16_000, ge=1, le=1_000_000, description="Tokens in one reply.")
@@ -41,3 +48,7 @@ class Behavior(Limits):
     retry_on: tuple[Fault, ...] = PASSING_FAULTS
     fallback_model: str = Field("", description="Takes over a run when the tries are used up.")
     side_model: str = Field("", description="A cheaper model for summaries, plans and checks.")
+
+    @property
+    def deliberates(self) -> bool:
+        return self.planning or self.goal_tracking or self.reflection or self.adaptive_strategy or self.plan_approval

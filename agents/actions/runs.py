@@ -1,5 +1,6 @@
 """Starting, steering, pausing and cancelling runs."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -8,7 +9,6 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from agents import strategies
 from agents.access import Actor, name_of, require_role
 from agents.announcements import announce_change
 from agents.errors import Conflict, Invalid
@@ -19,6 +19,7 @@ from agents.models import Agent, Confirmation, Execution, Role, Run, Session
 from agents.runtime.settling import close_request, finish_run, queue
 from agents.runtime.state import new_execution
 from agents.session_keys import new_key, normalise_key
+from agents.strategies.options import apply_options
 from agents.tasks import wake_worker
 from agents.transitions import transition
 from memory.storable import storable_text
@@ -34,14 +35,15 @@ def start_run(
     *,
     session: Session | str | None = None,
     strategy: str = "",
+    criteria: Sequence[str] = (),
+    check: str = "",
     idempotency_key: str = "",
     **columns: Any,
 ) -> Run:
     """`session` is a session or a key. With a known `idempotency_key`, the earlier run is returned."""
     require_role(actor, Role.OPERATOR, agent)
-    if strategy and strategy not in strategies.STRATEGIES:
-        raise Invalid(f"strategy: {strategy!r} is not one of {', '.join(strategies.STRATEGIES)}.", field="strategy")
-    run = Run(agent=agent, task=checked_text(task, "task"), created_by=actor, strategy=strategy, **columns)
+    run = Run(agent=agent, task=checked_text(task, "task"), created_by=actor, **columns)
+    apply_options(run, strategy, criteria, check)
     return enqueue(run, session, idempotency_key)
 
 

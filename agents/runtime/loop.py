@@ -6,7 +6,6 @@ import time
 from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
-from agents import strategies
 from agents.lifecycle import AgentState, RunStatus
 from agents.models import Run
 from agents.runtime import calls, conversation, limits, recovery
@@ -16,6 +15,7 @@ from agents.runtime.state import RunState
 from agents.runtime.steps import End, Next, Rest, Step, failure
 from agents.runtime.summary import summarise
 from agents.runtime.turns import give_up_turn
+from agents.strategies import choosing
 from agents.tasks import wake_worker
 from agents.transitions import transition
 
@@ -85,9 +85,7 @@ def choose(state: RunState, leaving: bool, bug: str) -> Next:
         return Rest("person", f"paused by {run.requested_by}", status=RunStatus.PAUSED)
     if state.profile.agent.state != AgentState.READY:
         return Rest("agent", f"its agent is {state.profile.agent.state}", status=RunStatus.PAUSED)
-    return (
-        limits.out_of_time(state) or calls.next_for(state) or conversation.catch_up(state) or strategies.choose(state)
-    )
+    return limits.out_of_time(state) or calls.next_for(state) or conversation.catch_up(state) or choosing.choose(state)
 
 
 def begin(state: RunState, chosen: Next) -> Step | None:

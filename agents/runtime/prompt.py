@@ -27,6 +27,7 @@ When you are done, answer with what you did and what you could not do."""
 
 def system_prompt(profile: Profile, verbosity: str) -> str:
     agent, policy = profile.agent, profile.policy
+    delegates = ", ".join(profile.behavior.delegates)
     network = "The network is closed."
     if is_open(policy) and profile.sandbox.network:
         network = f"You can reach only these hosts: {', '.join(policy.allowed_domains)}."
@@ -34,6 +35,7 @@ def system_prompt(profile: Profile, verbosity: str) -> str:
         INTRODUCTION.format(name=agent.name, workspace=profile.root, network=network),
         agent.instructions.strip(),
         VERBOSITY.get(verbosity, ""),
+        f"You may delegate to these agents: {delegates}." if delegates and "delegation" in agent.toolsets else "",
         workspace_guide(profile),
         skills.prompt_section(skills.for_agent(agent)) if "skills" in agent.toolsets else "",
     ]

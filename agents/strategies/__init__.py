@@ -1,15 +1,8 @@
-"""Strategies choose a run's next step. Only the loop performs it."""
+"""Strategies choose a run's next step, in `choosing.choose`. Only the loop performs it."""
 
-from agents.models import Run
-from agents.runtime.state import RunState
-from agents.runtime.steps import Next
-from agents.strategies import direct, single_call
-
-STRATEGIES = {"direct": direct.choose}
-
-
-def choose(state: RunState) -> Next:
-    """Called inside the run's transaction, when no call is open."""
-    if state.run.kind == Run.Kind.CALL:
-        return single_call.choose(state)
-    return STRATEGIES[state.run.strategy or "direct"](state)
+STRATEGIES = {
+    "direct": "Direct: work until there is an answer",
+    "planned": "Planned: make a plan, then one step after another",
+    "iterative": "Iterative: try, check against the goal, refine",
+    "parallel": "Parallel: make a plan, then independent steps at once",
+}

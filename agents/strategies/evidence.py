@@ -1,0 +1,51 @@
+"""What a run and its children really did, read from their executions."""
+
+import json
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from agents.models import Confirmation, Execution, Run
+from agents.runtime.compaction import shorten
+
+APPROVE_PLAN = "plan.approve"
+RAN = (Execution.Status.COMPLETED, Execution.Status.FAILED)
+REFUSED = (
+    Q(verdict="deny")
+    | ~Q(denied_by="")
+    | Q(confirmations__status=Confirmation.Status.EXPIRED, status=Execution.Status.CANCELLED)
+    | Q(output__data__has_key="refused_hosts")
+)
+SHORTEST_ACCOUNT = 400
+
+
+def calls_under(run_id: UUID) -> QuerySet[Execution]:
+    """The calls of a run and of all its descendants."""
+    family, generation = [run_id], [run_id]
+    while generation := list(Run.objects.filter(parent__in=generation).values_list("id", flat=True)):
+        family += generation
+    return Execution.objects.filter(task__in=family).exclude(tool_id=APPROVE_PLAN).defer("snapshot")
+
+
+def refusals(calls: QuerySet[Execution]) -> QuerySet[Execution]:
+    """Those to which a person or the policy said no."""
+    return calls.filter(REFUSED)
+
+
+def newest(calls: QuerySet[Execution], room: int) -> list[Execution]:
+    """As many as an account of `room` characters can tell of, oldest first."""
+    return list(calls.order_by("-id")[: max(1, room // SHORTEST_ACCOUNT)])[::-1]
+
+
+def account(calls: list[Execution], room: int) -> str:
+    """The calls, numbered from 1."""
+    share = room // max(1, len(calls))
+    return "\n\n".join(f"[{number}] {describe(call, share)}" for number, call in enumerate(calls, 1)) or "None."
+
+
+def describe(call: Execution, room: int) -> str:
+    arguments = shorten(json.dumps(call.input, ensure_ascii=False), room // 3)
+    outcome = {"completed": "succeeded", "failed": "failed"}.get(call.status, "did not run")
+    changed = ", ".join(f"{change['path']} ({change['change']})" for change in (call.changes or [])[:10])
+    heading = f"{call.tool_id} {arguments} {outcome}{changed and f', and changed {changed}'}"
+    return f"{heading}:\n{shorten(call.text, room * 2 // 3)}"

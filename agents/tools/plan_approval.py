@@ -1,0 +1,36 @@
+from agents.judging import INTERNAL_TOOLSET
+from agents.models import Run
+from agents.profile import Profile
+from agents.strategies.evidence import APPROVE_PLAN
+from agents.strategies.plans import Sentence, StepDraft, Steps, faults_in
+from agents.strategies.progress import Progress
+from tools.context import ToolContext
+from tools.policy.rules import Risk
+from tools.results import Preview, ToolError
+from tools.spec import tool
+
+
+def preview(context: ToolContext, goal: str, steps: list[StepDraft]) -> Preview:
+    """A person's edit comes through here too, so it passes the same checks as the model's plan."""
+    run = Run.objects.filter(id=context.run_id).first()
+    if run is None:
+        raise ToolError("A plan belongs to a run.")
+    earlier = Progress.of(run).plan
+    if faults := faults_in(steps, Profile.load(run.agent_id, run.parent_id).tools, earlier.done if earlier else ()):
+        raise ToolError(" ".join(faults[:10]))
+    return Preview(summary=f"{len(steps)} step{'' if len(steps) == 1 else 's'}: {goal}")
+
+
+@tool(
+    APPROVE_PLAN,
+    name="Follow a plan",
+    category="plan",
+    toolset=INTERNAL_TOOLSET,
+    risk=Risk.SAFE,
+    always_confirm=True,
+    repeatable=True,
+    preview=preview,
+)
+def approve_plan(context: ToolContext, goal: Sentence, steps: Steps) -> str:
+    """Put a plan before a person, who approves, edits or denies it. Its calls are still judged one by one."""
+    return "The plan was approved."
