@@ -13,8 +13,8 @@ KREBS_PYTHON_ROOTS = [
     for root in env.list(
         "KREBS_PYTHON_ROOTS",
         default=[
-            "~/.pyenv/versions",
-            "~/.local/share/uv/python",
+            f"{env.str('PYENV_ROOT', '~/.pyenv')}/versions",
+            env.str("UV_PYTHON_INSTALL_DIR", "~/.local/share/uv/python"),
             "~/.local/share/mise/installs/python",
             "~/.asdf/installs/python",
         ],
@@ -30,3 +30,4 @@ KREBS_NODE_ROOTS = [
 
 KREBS_DOCKER_HOST = env.str("DOCKER_HOST", "unix:///var/run/docker.sock")
 KREBS_DOCKER_IMAGE = env.str("KREBS_DOCKER_IMAGE", "python:3.12-slim")
+KREBS_DOCKER_CGROUP_PARENT = env.str("KREBS_DOCKER_CGROUP_PARENT", "")

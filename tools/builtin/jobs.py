@@ -64,7 +64,7 @@ def _read_log(job: Job, offset: int | None) -> str:
 
 
 def _charge_network(context: ToolContext, job: Job, used: dict) -> None:
-    """The call that started the job is long recorded, so the first poll after its end takes its requests."""
+    """The call that started the job is long recorded, so the first poll after its end settles its requests."""
     try:
         (job.folder / "charged").touch(exist_ok=False)
     except FileExistsError:

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -9,17 +10,25 @@ from tools.results import ToolError, ToolResult
 from tools.sandbox import interpreters, run_command
 from tools.spec import Cwd, tool
 
-# $1 is esbuild and $2 the folder of the chosen Node; either may be empty.
-# What parses as JavaScript runs untouched, so that its errors have the right line numbers.
+# $1 is esbuild, $2 the folder of the chosen Node and $3 set for code that imports TypeScript; each may be empty.
+# JavaScript keeps its lines, so that its errors have the right numbers.
 RUN = """
 PATH="${2:+$2:}$PATH"
 command -v node >/dev/null || { echo "Node is not installed. Use Python or the shell."; exit 127; }
 code=$(cat)
-if [ -n "$1" ] && ! printf %s "$code" | "$1" --loader=js >/dev/null 2>&1; then
-    code=$(printf %s "$code" | "$1" --loader=ts --log-level=error) || exit
+parses() { printf %s "$code" | "$@" >/dev/null 2>&1; }
+if [ -z "$3" ] && parses node --input-type=commonjs --check; then
+    printf %s "$code" | node --input-type=commonjs
+    exit
 fi
-printf %s "$code" | node -
+if [ -n "$1" ] && { [ -n "$3" ] || ! parses "$1" --loader=js; }; then
+    code=$(printf %s "$code" | "$1" --loader=ts --log-level=error --bundle --packages=external --platform=node \\
+        --format=esm) || exit
+fi
+require='globalThis.require ??= (await import("node:module")).createRequire(process.cwd() + "/");'
+printf %s "$require$code" | node --input-type=module
 """
+IMPORTS_TYPESCRIPT = re.compile(r"""(from|import|require)[\s(]*["']\.[^"'\n]*\.[cm]?ts["']""")
 
 
 @tool(
@@ -52,5 +61,5 @@ def node(
     if esbuild := interpreters.program("esbuild") or "":
         esbuild = str(Path(esbuild).resolve())
         mounts.append(interpreters.read_only(esbuild))
-    argv = ["sh", "-c", RUN, "node", esbuild, chosen]
+    argv = ["sh", "-c", RUN, "node", esbuild, chosen, "yes" if IMPORTS_TYPESCRIPT.search(code) else ""]
     return run_command(context, argv, cwd=cwd, stdin=code, timeout=timeout, extra_mounts=mounts).result()

@@ -30,11 +30,13 @@ def system_info(context: ToolContext) -> ToolResult:
     result = run_command(replace(context, secrets={}), ["/bin/sh", "-c", SURVEY], read_only=True).result()
     online = limits.network and network.is_open(context.policy)
     lines = [
-        f"Sandbox: {diagnose(limits).message}",
+        f"Sandbox: {diagnose(limits).description}",
         f"Limits for a command: {limits.memory_mb} MB of memory, {limits.cpu_seconds} s of CPU, "
         f"{limits.disk_mb} MB written, {limits.processes} processes",
         f"Allowed domains: {', '.join(context.policy.allowed_domains) if online else 'none'}",
     ]
+    if limits.packages:
+        lines.append(f"Python packages that are ready: {', '.join(limits.packages)}")
     if limits.kind != "docker":
         lines.append(f"Node versions: {', '.join(interpreters.installed_nodes()) or 'none'}")
     return replace(result, text="\n".join([*lines, result.text]))

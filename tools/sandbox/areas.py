@@ -34,20 +34,21 @@ def _own_code() -> list[Path]:
     return [Path(sys.prefix), Path(sys.base_prefix), *(top / name for name in packages)]
 
 
-def areas_of(mount: Mount, private: dict[str, Access], policy: Policy | None = None) -> list[Area]:
-    """The mount itself, then each place in it where access changes."""
+def areas_of(mount: Mount, private: dict[str, Access], policy: Policy | None = None, under: str = ".") -> list[Area]:
+    """The mount itself, then each place in it where access changes. The policy knows the mount as `under`."""
+    prefix = "" if under == "." else f"{under}/"
     source, target = os.path.realpath(mount.source), Path(mount.target)
     ceilings = {
         os.path.relpath(path, source): access for path, access in private.items() if f"{path}/".startswith(f"{source}/")
     }
     candidates = set(ceilings)
     if policy:
-        candidates |= _named_by(policy, source, ceilings)
+        candidates |= _named_by(policy, source, prefix, ceilings)
 
     def access_to(path: str) -> Access:
         limits = [access for above, access in ceilings.items() if above == "." or f"{path}/".startswith(f"{above}/")]
         limits.append(Access.READ if mount.read_only else Access.WRITE)
-        return min(*limits, _granted(policy, path) if policy else Access.WRITE)
+        return min(*limits, _granted(policy, paths.normal(prefix + path)) if policy else Access.WRITE)
 
     chosen = {".": access_to(".")}
     for path in sorted(candidates - {"."}):
@@ -73,6 +74,12 @@ def outermost_first(areas: list[Area]) -> list[Area]:
     return sorted({area.target: area for area in areas}.values(), key=lambda area: len(area.target.parts))
 
 
+def innermost(areas: list[Area], path: Path) -> Area | None:
+    """The area that decides about `path`."""
+    around = [area for area in areas if path.is_relative_to(area.target)]
+    return outermost_first(around)[-1] if around else None
+
+
 def _granted(policy: Policy, path: str) -> Access:
     lists = [paths.compiled(each.allowed_paths) for each in policy.lineage() if each.allowed_paths]
     if paths.is_hidden(policy, path) or not all(allowed.covering(path) for allowed in lists):
@@ -90,14 +97,16 @@ def _is_real(root: str, path: str) -> bool:
         return False
 
 
-def _named_by(policy: Policy, root: str, ceilings: dict[str, Access]) -> set[str]:
+def _named_by(policy: Policy, root: str, prefix: str, ceilings: dict[str, Access]) -> set[str]:
     lists = (each.allowed_paths + each.forbidden_paths + each.read_only_paths for each in policy.lineage())
     patterns = paths.compiled(tuple(pattern for patterns in lists for pattern in patterns))
-    named = {path for path in patterns.literals if not paths.is_outside(path)}
-    return named | set(_search(patterns, root, ceilings)) if patterns.wildcards else named
+    named = {
+        path[len(prefix) :] for path in patterns.literals if path.startswith(prefix) and not paths.is_outside(path)
+    }
+    return named | set(_search(patterns, root, prefix, ceilings)) if patterns.wildcards else named
 
 
-def _search(patterns: paths.PathPatterns, root: str, ceilings: dict[str, Access]) -> Iterator[str]:
+def _search(patterns: paths.PathPatterns, root: str, prefix: str, ceilings: dict[str, Access]) -> Iterator[str]:
     """One walk for all wildcards. It compares last names only, which is quick; the policy has the last word.
 
     A folder that cannot be searched is added to `ceilings` as hidden.
@@ -121,5 +130,5 @@ def _search(patterns: paths.PathPatterns, root: str, ceilings: dict[str, Access]
                 yield folder + entry.name
             if entry.is_dir(follow_symlinks=False):
                 path = folder + entry.name
-                if ceilings.get(path) != Access.HIDDEN and (everywhere or patterns.may_match_under(path)):
+                if ceilings.get(path) != Access.HIDDEN and (everywhere or patterns.may_match_under(prefix + path)):
                     pending.append(f"{path}/")

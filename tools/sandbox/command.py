@@ -18,13 +18,15 @@ from tools.output import KEPT_PER_OUTPUT, Capture, Masker
 from tools.policy import network
 from tools.policy.rules import PermissionLevel
 from tools.results import ToolError
-from tools.sandbox import proxy
+from tools.sandbox import git, proxy
+from tools.sandbox.areas import innermost
 from tools.sandbox.completed import Completed, hints, why_ended
 from tools.sandbox.folders import memory_file, temporary_folder
 from tools.sandbox.kinds import choose
-from tools.sandbox.layout import lay_out, workspace_path
+from tools.sandbox.layout import lay_out
 from tools.sandbox.plan import Access, Plan
 from tools.sandbox.settings import Mount
+from tools.sandbox.workspace import lend_allowed_folders, workspace_path
 
 if TYPE_CHECKING:
     from tools.context import ToolContext
@@ -80,22 +82,25 @@ class Command:
         context = self._context
         _check_unconfined(context)
         self._sandbox = choose(context.sandbox, [])
-        directory = _working_directory(context, cwd)
         if context.lock:
             context.lock.take()
-        if context.interrupted.is_set():
-            raise ToolError("The call was stopped before its command started.")
         try:
             with ExitStack() as stack:
                 folder = stack.enter_context(temporary_folder())
-                plan, environment = lay_out(context, folder, extra_mounts, writable=not read_only)
+                if not read_only:
+                    lend_allowed_folders(context, stack)
+                plan = lay_out(context, folder, extra_mounts, writable=not read_only)
+                directory = _working_directory(context, plan, cwd)
+                if context.interrupted.is_set():
+                    raise ToolError("The call was stopped before its command started.")
                 stack.callback(self._sandbox.close)
                 self.started = self._sandbox.start(plan)
                 stack.enter_context(self.started.control)
-                order = self._order(plan, argv, directory, environment, env or {})
+                order = self._order(plan, argv, directory, env or {})
                 self._output, theirs = os.pipe()
                 stack.callback(os.close, self._output)
                 self._send(order, _encoded(stdin or b""), theirs)
+                self._caveats = [*plan.caveats, *self.started.caveats]
                 self._cleanup = stack.pop_all()
         except OSError as error:
             raise ToolError(f"The sandbox could not start, so nothing was run: {error}.") from error
@@ -116,7 +121,7 @@ class Command:
         reason = self._reason if reason and self._reason else reason
         notes = self._proxy.refusals[:5] if self._proxy else []
         if int(code) and not reason:
-            notes += [*hints(output, self._context.sandbox), *filter(None, [self.started.caveat])]
+            notes += [*hints(output, self._context.sandbox), *self._caveats]
         return Completed(
             output=output,
             exit_code=int(code),
@@ -125,14 +130,15 @@ class Command:
             notes=tuple(self._masker.feed(note, final=True) for note in notes),
         )
 
-    def _order(
-        self, plan: Plan, argv: Sequence[str], cwd: Path, base: dict[str, str], env: Mapping[str, str]
-    ) -> dict[str, Any]:
+    def _order(self, plan: Plan, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> dict[str, Any]:
         """Secrets travel in it, so they show on no command line and in no container's settings."""
         context, limits = self._context, self._context.sandbox
         online = limits.network and self.started.own_network and network.is_open(context.policy)
-        environment = base | self.started.environment | (proxy.environment(context.policy) if online else {})
+        environment = (
+            plan.environment | self.started.environment | (proxy.environment(context.policy) if online else {})
+        )
         environment |= {**limits.environment, **env, **context.secrets}
+        environment = git.signature(environment) | environment
         if bad := [name for name in environment if not name or "=" in name]:
             raise ToolError(f"{bad[0]!r} cannot be the name of an environment variable.")
         order = {
@@ -220,14 +226,16 @@ def _check_unconfined(context: ToolContext) -> None:
     policies = list(context.policy.lineage())
     if any(each.level != PermissionLevel.ADMIN for each in policies):
         raise ToolError("The sandbox none takes the permission level admin, so nothing was run. Choose process.")
-    if not context.sandbox.network or any(each.forbidden_domains or each.only_domains for each in policies):
+    listed = (each.forbidden_domains or each.only_domains or set(each.allowed_domains) - {"*"} for each in policies)
+    if not context.sandbox.network or context.network.requests_left is not None or any(listed):
         raise ToolError("The sandbox none cannot restrict the network, so nothing was run. Choose process.")
 
 
-def _working_directory(context: ToolContext, cwd: str) -> Path:
+def _working_directory(context: ToolContext, plan: Plan, cwd: str) -> Path:
     root = workspace_path(context)
     directory = Path(os.path.normpath(root / _argument(cwd)))
-    if not directory.is_relative_to(root) or not os.path.isdir(context.workspace / directory.relative_to(root)):  # noqa: PTH112
+    area = innermost(plan.areas, directory) if directory.is_relative_to(root) else None
+    if not area or not os.path.isdir(area.source / directory.relative_to(area.target)):  # noqa: PTH112
         raise ToolError(f"cwd must be a folder in the workspace, and {cwd!r} is not.")
     return directory
 

@@ -2,22 +2,38 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from tools.sandbox.plan import Access, Area
 
 MAX_INDEX_BYTES = 100_000_000
-ENVIRONMENT = {"GIT_PAGER": "cat", "GIT_EDITOR": "false", "GIT_SEQUENCE_EDITOR": "false", "GIT_TERMINAL_PROMPT": "0"}
+ENVIRONMENT = {
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "false",
+    "GIT_SEQUENCE_EDITOR": "false",
+    "GIT_TERMINAL_PROMPT": "0",
+}
 
 
-def configure(workspace: list[Area], folder: Path) -> dict[str, str]:
+def signature(environment: Mapping[str, str]) -> dict[str, str]:
+    """The committer follows the author. No identity of the server's user is ever at hand."""
+    author = {"NAME": "Krebs agent", "EMAIL": "agent@krebs.invalid"}
+    author = {part: environment.get(f"GIT_AUTHOR_{part}", default) for part, default in author.items()}
+    return {f"GIT_{role}_{part}": value for role in ("AUTHOR", "COMMITTER") for part, value in author.items()}
+
+
+def configure(workspace: list[Area], folder: Path, lent: list[Path]) -> dict[str, str]:
     """Git ignores an untracked mask, and reads a tracked one as what its index already holds."""
     config = {"safe.directory": "*"}
     root = workspace[0].target
-    if hidden := [area.target.relative_to(root) for area in workspace[1:] if area.access == Access.HIDDEN]:
-        patterns = ["/" + re.sub(r"[\s\\\[*]", "?", str(path)) for path in hidden]
-        (folder / "gitignore").write_bytes(os.fsencode("".join(f"{pattern}\n" for pattern in patterns)))
+    hidden = [area.target for area in workspace[1:] if area.access == Access.HIDDEN]
+    if hidden or lent:
+        ignored = ["/" + re.sub(r"[\s\\\[*]", "?", str(path.relative_to(root))) for path in (*hidden, *lent)]
+        patterns = ignored[: len(hidden)]
+        (folder / "gitignore").write_bytes(os.fsencode("".join(f"{pattern}\n" for pattern in ignored)))
         (folder / "gitattributes").write_bytes(os.fsencode("".join(f"{each} filter=hidden\n" for each in patterns)))
         config |= {
             "core.excludesFile": str(folder / "gitignore"),

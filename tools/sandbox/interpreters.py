@@ -13,12 +13,21 @@ from pathlib import Path
 
 from django.conf import settings
 
+from tools.handback import read_report
 from tools.results import ToolError
 from tools.sandbox.folders import temporary_folder
 from tools.sandbox.settings import Mount
 
 VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"
 BASE_PYTHON = Path(sys.base_prefix, "bin", VERSION)
+PROJECT_ENVIRONMENTS = (".venv", "venv")
+# It installs for the Python that commands get, also when that is a project's without a pip, as uv makes them.
+PIP = """#!/bin/sh
+[ "${VIRTUAL_ENV:-${0%/bin/*}}" = "${0%/bin/*}" ] || set -- --python "$VIRTUAL_ENV/bin/python" "$@"
+exec "${0%/*}/python" -m pip "$@"
+"""
+# After the environment's own packages, so that what the agent installs wins.
+READY_PACKAGES = "import os, site; 'KREBS_PACKAGES' in os.environ and site.addsitedir(os.environ['KREBS_PACKAGES'])\n"
 
 
 def read_only(path: Path | str) -> Mount:
@@ -46,12 +55,12 @@ def own_environment(home: Path) -> Path:
     environment = home / f".venv-{zlib.crc32(bytes(BASE_PYTHON)):08x}"
     if not os.path.lexists(environment):
         with temporary_folder() as folder, suppress(OSError):  # Another call was quicker.
-            _build_environment(folder / "venv")
+            build_environment(folder / "venv")
             (folder / "venv").rename(environment)
     return environment
 
 
-def _build_environment(folder: Path) -> None:
+def build_environment(folder: Path) -> None:
     """pip runs from the wheel that comes with Python, which spares the seconds that installing it takes."""
     packages = folder / "lib" / VERSION / "site-packages"
     packages.mkdir(parents=True)
@@ -60,29 +69,42 @@ def _build_environment(folder: Path) -> None:
     for name in ("python", "python3", VERSION):
         (folder / "bin" / name).symlink_to(BASE_PYTHON)
     for name in ("pip", "pip3"):
-        (folder / "bin" / name).write_text('#!/bin/sh\nexec "${0%/*}/python" -m pip "$@"\n')
+        (folder / "bin" / name).write_text(PIP)
         (folder / "bin" / name).chmod(0o755)
     places = (Path(sysconfig.get_path("stdlib"), "ensurepip/_bundled"), Path("/usr/share/python-wheels"))
     wheels = [wheel for place in places for wheel in place.glob("pip-*.whl")]
     (packages / "pip.pth").write_text("".join(f"{wheel}\n" for wheel in wheels[:1]))
+    (packages / "ready.pth").write_text(READY_PACKAGES)
 
 
-def project_environment(workspace: Path) -> tuple[str, list[Mount]] | None:
-    """The name of the workspace's own virtual environment, and the mounts for its interpreter.
+def interpreter_of(environment: Path) -> list[Mount]:
+    """The mounts that a project's virtual environment needs. Raises ToolError if it cannot be used.
 
-    The agent can write the link that is followed here, so it counts only if it leads to a known installation.
+    The agent can write what is followed here, so it counts only if it leads to a known installation.
     """
-    for name in (".venv", "venv"):
-        path, mounts = workspace / name / "bin/python", []
-        for _ in range(8):
-            mounts += _known_installation(path)
-            if not os.path.islink(path):  # noqa: PTH114 (Path.is_symlink raises for a folder that is closed)
-                break
-            path = Path(os.path.normpath(path.parent / path.readlink()))
-        visible = (workspace, Path("/usr"), Path("/bin"), Path(sys.base_prefix))
-        if os.access(path, os.X_OK) and (mounts or any(map(path.is_relative_to, visible))):
-            return name, mounts
-    return None
+    path, mounts = environment / "bin/python", []
+    for _ in range(8):
+        mounts += _known_installation(path)
+        if not os.path.islink(path):  # noqa: PTH114 (Path.is_symlink raises for a folder that is closed)
+            break
+        path = Path(os.path.normpath(path.parent / path.readlink()))
+    if path.is_relative_to(environment):
+        mounts += _known_installation(_home_of(environment))  # It was made with --copies.
+    visible = (environment.parent, Path("/usr"), Path("/bin"), Path(sys.base_prefix))
+    if not environment.resolve().is_relative_to(environment.parent):
+        problem = "it is a link that leaves the workspace"
+    elif not os.access(path, os.X_OK):
+        problem = "its interpreter is gone"
+    elif not (mounts or any(map(path.is_relative_to, visible))):
+        problem = f"its interpreter {path} is in no folder that an administrator has named in KREBS_PYTHON_ROOTS"
+    else:
+        return mounts
+    raise ToolError(f"The workspace's {environment.name} is not used: {problem}.")
+
+
+def _home_of(environment: Path) -> Path:
+    match = re.search(rb"^home *= *([^\0\r\n]+)", read_report(environment / "pyvenv.cfg") or b"", re.MULTILINE)
+    return Path(os.path.normpath(os.fsdecode(match[1].strip()))) if match else environment
 
 
 def _known_installation(path: Path) -> list[Mount]:

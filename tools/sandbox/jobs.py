@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID, uuid4
 
 from tools.output import KEPT_PER_OUTPUT
+from tools.policy import network
 from tools.results import ToolError
 from tools.sandbox import identity
 from tools.sandbox.command import Command
@@ -79,12 +80,16 @@ def start_job(
         def write(text: str) -> None:
             log.write(text.encode())
 
-        use = type(context.network)(requests_left=context.network.requests_left)
+        # It outlives this call, so it takes its share of the run's requests now.
+        left = context.network.requests_left
+        reserved = 0 if left is None or not network.is_open(context.policy) else (left + 1) // 2
+        use = type(context.network)(requests_left=None if left is None else reserved)
         own = replace(context, lock=None, interrupted=threading.Event(), on_output=write, network=use)
         command = Command(own, timeout or DEFAULT_SECONDS, max_streamed=KEPT_PER_OUTPUT)
         scratch = Mount(source=str(job.scratch), target=str(job.scratch), read_only=False)
         command.start(argv, cwd=cwd, env={**env, "SCRATCH": scratch.target}, extra_mounts=[scratch], read_only=True)
         unless_started.pop_all()
+    context.network.requests += reserved
 
     def follow() -> None:
         with log, suppress(FileNotFoundError):  # The run has ended and taken the folder with it.
@@ -92,7 +97,8 @@ def start_job(
                 outcome = asdict(replace(command.finish(), output=""))
             except ToolError as error:
                 outcome = {"output": "", "exit_code": 1, "memory_used_mb": None, "ended": str(error)}
-            (job.folder / "outcome.json").write_text(json.dumps({"completed": outcome, "network": asdict(use)}))
+            used = asdict(replace(use, requests=use.requests - reserved))
+            (job.folder / "outcome.json").write_text(json.dumps({"completed": outcome, "network": used}))
 
     threading.Thread(target=follow, name=job.name, daemon=True).start()
     identity.record(job.folder / "sandbox.json", command.started.identity)

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 from tools.sandbox.settings import SandboxSettings
 
 INSIDE = Path(__file__).resolve().parent / "inside"
+# For the kernel's own limit, which counts threads too and stops what grows faster than it is sampled.
+THREADS_PER_PROCESS = 8
 
 
 class Access(IntEnum):
@@ -40,6 +42,9 @@ class Plan:
     # Private to this command, and removed after it.
     folder: Path
     home: Path
+    environment: dict[str, str]
+    # What was asked for and is missing. Told to the model when the command fails.
+    caveats: list[str]
 
 
 @dataclass
@@ -55,7 +60,7 @@ class Started:
     order: dict[str, Any] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
     # Told to the model when the command fails.
-    caveat: str = ""
+    caveats: tuple[str, ...] = ()
 
 
 class Sandbox(Protocol):

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from tools.policy import network
 from tools.policy.rules import Policy
+from tools.sandbox.plan import INSIDE
 
 if TYPE_CHECKING:
     from tools.context import ToolContext
@@ -36,7 +37,8 @@ def environment(policy: Policy) -> dict[str, str]:
     assert loopback
     if not any(entry.names(loopback, entry.port or 0) for entry in network.entries(policy.allowed_domains)):
         variables["no_proxy"] = "localhost,127.0.0.1,::1"
-    return variables | {name.upper(): value for name, value in variables.items()} | {"NODE_USE_ENV_PROXY": "1"}
+    for_node = {"NODE_USE_ENV_PROXY": "1", "NODE_OPTIONS": f'--require "{INSIDE / "proxy.cjs"}"'}
+    return variables | {name.upper(): value for name, value in variables.items()} | for_node
 
 
 class Proxy:

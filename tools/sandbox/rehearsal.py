@@ -20,6 +20,7 @@ from tools.sandbox.folders import own_folder, remove
 from tools.sandbox.jobs import end_jobs
 from tools.sandbox.plan import Access
 from tools.sandbox.settings import RehearsalSettings
+from tools.sandbox.workspace import workspace_path
 
 if TYPE_CHECKING:
     from tools.context import ToolContext
@@ -82,9 +83,10 @@ class Rehearsal:
 def rehearse(context: ToolContext) -> Iterator[Rehearsal]:
     """Its context has no network, secrets or connections, and can write to nothing that lasts."""
     original, run_id = context.workspace.resolve(), uuid4()
+    seen_at = str(workspace_path(context))
     copy = own_folder("rehearsals") / run_id.hex
     kind = "process" if context.sandbox.kind == "none" else context.sandbox.kind
-    values = context.sandbox.model_dump() | {"kind": kind, "network": False, "stands_for": str(original)}
+    values = context.sandbox.model_dump() | {"kind": kind, "network": False, "stands_for": seen_at}
     try:
         _copy(original, copy)
         stand_in = replace(

@@ -1,6 +1,13 @@
 """How an agent's commands are confined."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+# A name, perhaps with extras and a version: never an option, a path or a URL.
+Requirement = Annotated[
+    str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9][\w.\[\],=<>~!* -]*$", max_length=200)
+]
 
 
 class Mount(BaseModel):
@@ -24,9 +31,21 @@ class SandboxSettings(BaseModel):
     network: bool = True
     mounts: tuple[Mount, ...] = ()
     environment: dict[str, str] = {}
+    # Python packages that are ready without the agent installing them.
+    packages: tuple[Requirement, ...] = ()
+
+    @model_validator(mode="after")
+    def _containers_bring_their_packages(self) -> Self:
+        if self.kind == "docker" and self.packages:
+            raise ValueError("a container has only its image's packages; choose an image that has them")
+        return self
 
 
-class RehearsalSettings(SandboxSettings):
-    """The context's workspace is a copy, and nothing outside it may change."""
+class StandInSettings(SandboxSettings):
+    """The context's workspace is a clone. Commands see it at the original's path, so editable installs lead to it."""
 
     stands_for: str
+
+
+class RehearsalSettings(StandInSettings):
+    """The context's workspace is a throwaway copy, and nothing outside it may change."""

@@ -27,14 +27,21 @@ def connect() -> _socket.socket:
     return control
 
 
+def send_descriptor(channel: _socket.socket, descriptor: int) -> None:
+    channel.sendmsg([b"\n"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor.to_bytes(4, sys.byteorder))])
+
+
+def receive_descriptors(channel: _socket.socket) -> list[int]:
+    _, ancillary, _, _ = channel.recvmsg(1, 256)
+    return list(memoryview(ancillary[0][2]).cast("i")) if ancillary else []
+
+
 def receive(control: _socket.socket) -> tuple[dict, list[int]]:
     """The worker sends a file that holds the order, so that its size does not matter."""
-    _, ancillary, _, _ = control.recvmsg(1, 256)
-    if not ancillary:
+    if not (descriptors := receive_descriptors(control)):
         os._exit(1)
-    order, *descriptors = memoryview(ancillary[0][2]).cast("i")
-    with open(order, "rb") as file:
-        return marshal.load(file), descriptors
+    with open(descriptors[0], "rb") as file:
+        return marshal.loads(file.read()), descriptors[1:]
 
 
 def offer_proxy(control: _socket.socket, port: int) -> None:
@@ -42,31 +49,53 @@ def offer_proxy(control: _socket.socket, port: int) -> None:
     listener = _socket.socket()
     listener.bind(("127.0.0.1", port))
     listener.listen(128)
-    descriptor = listener.fileno().to_bytes(4, sys.byteorder)
-    control.sendmsg([b"\n"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
+    send_descriptor(control, listener.fileno())
     listener.close()
 
 
-def become(order: dict, stdin: int, output: int) -> None:
+def check_mounts(expected: dict[str, int]) -> None:
+    for path, inode in expected.items():
+        if os.stat(path).st_ino != inode:  # noqa: PTH116
+            raise OSError(0, f"{path} changed while it was starting. Try again")
+
+
+def confine(confinement: dict, channel: _socket.socket) -> None:
+    import landlock
+    import seccomp
+
+    landlock.confine(confinement["grants"], confinement["version"])
+    send_descriptor(channel, seccomp.install(judge_signals=confinement["version"] < landlock.SCOPED_ABI))
+
+
+def supervise(confinement: dict, channel: _socket.socket) -> None:
+    import seccomp
+
+    writable = [path for path, right in confinement["grants"] if right == "write" and not path.startswith("/dev/")]
+    for listener in receive_descriptors(channel):
+        seccomp.Supervisor(listener, writable).serve()
+
+
+def become(order: dict, stdin: int, output: int, channel: _socket.socket) -> None:
     """In the child. Never returns."""
     step = "The sandbox could not be set up"
     try:
         for number, descriptor in enumerate((stdin, output, output)):
             os.dup2(descriptor, number)
-        os.closerange(3, 1024)
         os.setsid()
         for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
             _signal.signal(number, _signal.SIG_DFL)
+        check_mounts(order.get("expected", {}))
         if "landlock" in order:
-            import landlock
-
-            landlock.confine(order["landlock"])
+            confine(order["landlock"], channel)
+        os.closerange(3, 1024)
         step = f"Cannot enter {order['cwd']}"
         os.chdir(order["cwd"])
         step = f"Cannot run {order['argv'][0]}"
         limit(resource.RLIMIT_CORE, 0)
         limit(resource.RLIMIT_CPU, order["cpu"] + 1)
         limit(resource.RLIMIT_FSIZE, order["disk"])
+        if "tasks" in order:
+            limit(resource.RLIMIT_NPROC, order["tasks"])
         # RLIMIT_AS would break Node, which reserves far more than it uses.
         limit(resource.RLIMIT_DATA, order["memory"])
         os.execvpe(order["argv"][0], order["argv"], order["environment"])
@@ -115,7 +144,7 @@ def watch(control: _socket.socket, order: dict, report: dict) -> None:
 
 
 def free_bytes(paths: list[str]) -> int:
-    disks = {os.stat(path).st_dev: os.statvfs(path) for path in paths}  # noqa: PTH116
+    disks = {os.stat(path).st_dev: os.statvfs(path) for path in paths if os.access(path, os.F_OK)}  # noqa: PTH116
     return sum(disk.f_bfree * disk.f_frsize for disk in disks.values())
 
 
@@ -131,8 +160,11 @@ def main() -> None:
         offer_proxy(control, order["proxy_port"])
     free = free_bytes(order["writable"])
     order["disk_growth"] = lambda: free - free_bytes(order["writable"])
+    ours, theirs = _socket.socketpair()
     if not (command := os.fork()):
-        become(order, stdin, output)
+        become(order, stdin, output, theirs)
+    if "landlock" in order:
+        _thread.start_new_thread(supervise, (order["landlock"], ours))
     report: dict = {"ended": "", "peak": 0}
     _thread.start_new_thread(watch, (control, order, report))
     pid = status = 0

@@ -7,7 +7,7 @@ from pathlib import Path
 PAGE = resource.getpagesize()
 TICKS = os.sysconf("SC_CLK_TCK")
 # Fields of /proc/PID/stat, counted from the one after the name.
-PARENT, CPU_TIMES, RESIDENT = 1, slice(11, 15), 21
+PARENT, GROUP, CPU_TIMES, RESIDENT = 1, 2, slice(11, 15), 21
 
 
 def descendants() -> dict[int, list[bytes]]:

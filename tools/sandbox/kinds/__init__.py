@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 from tools.results import ToolError
 from tools.sandbox.kinds.bubblewrap import Bubblewrap
+from tools.sandbox.kinds.container import Container
+from tools.sandbox.kinds.landlock import Landlock
 from tools.sandbox.kinds.local import Unconfined
 from tools.sandbox.plan import Sandbox
 from tools.sandbox.settings import SandboxSettings
 
 # The first mechanism of a kind that works on this host is used.
 KINDS: dict[str, tuple[type[Sandbox], ...]] = {
-    "process": (Bubblewrap,),
+    "process": (Bubblewrap, Landlock),
+    "docker": (Container,),
     "none": (Unconfined,),
 }
 
@@ -20,7 +23,13 @@ KINDS: dict[str, tuple[type[Sandbox], ...]] = {
 class Diagnosis:
     usable: bool
     mechanism: str
-    message: str
+    description: str
+    # Why a mechanism was passed over, and the fix.
+    problems: str
+
+    @property
+    def message(self) -> str:
+        return f"{self.description} {self.problems}".strip()
 
 
 def choose(settings: SandboxSettings, problems: list[str]) -> Sandbox:
@@ -46,5 +55,5 @@ def diagnose(settings: SandboxSettings | None = None) -> Diagnosis:
     try:
         sandbox = choose(settings or SandboxSettings(), problems)
     except ToolError:
-        return Diagnosis(usable=False, mechanism="", message=" ".join(problems))
-    return Diagnosis(usable=True, mechanism=sandbox.mechanism, message=" ".join([sandbox.description, *problems]))
+        return Diagnosis(usable=False, mechanism="", description="", problems=" ".join(problems))
+    return Diagnosis(True, sandbox.mechanism, sandbox.description, " ".join(problems))

@@ -10,7 +10,7 @@ from tools.sandbox.areas import outermost_first
 from tools.sandbox.folders import mask_for, memory_file
 from tools.sandbox.interpreters import program
 from tools.sandbox.kinds.local import Local
-from tools.sandbox.plan import Access, Area, Plan, Started
+from tools.sandbox.plan import THREADS_PER_PROCESS, Access, Area, Plan, Started
 from tools.sandbox.settings import SandboxSettings
 
 # In a user namespace of its own making, a command could take the mounts apart.
@@ -66,7 +66,10 @@ class Bubblewrap(Local):
                     flag = "--bind-fd" if area.access == Access.WRITE else "--ro-bind-fd"
                     arguments += [flag, passed(_open_exactly(area.source)), target]
             arguments += [word for target in read_only for word in ("--remount-ro", target)]
-            return self.spawn([self._program, *arguments, "--"], descriptors)
+            started = self.spawn([self._program, *arguments, "--"], descriptors)
+        # The kernel counts these for each user namespace, threads included. It does not bind root.
+        started.order = {"tasks": plan.settings.processes * THREADS_PER_PROCESS}
+        return started
 
 
 def _is_link_into_usr(area: Area) -> bool:

@@ -11,7 +11,7 @@ from tools.sandbox.interpreters import BASE_PYTHON
 from tools.sandbox.plan import INSIDE, Access, Plan, Started
 from tools.sandbox.settings import SandboxSettings
 
-INIT = (str(BASE_PYTHON), "-S", "-B", "-X", "utf8", str(INSIDE / "init.py"))
+INTERPRETER = (str(BASE_PYTHON), "-S", "-B", "-X", "utf8")
 KILL_SECONDS = 5.0
 
 
@@ -22,7 +22,7 @@ class Local:
         control, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [*wrapper, *INIT],
+                [*wrapper, *INTERPRETER, str(INSIDE / "init.py")],
                 stdin=theirs,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,

@@ -1,0 +1,94 @@
+"""Which programs a command finds first: the project's, then the agent's own, then the system's."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tools.results import ToolError
+from tools.sandbox import interpreters, packages
+from tools.sandbox.interpreters import read_only
+from tools.sandbox.plan import INSIDE
+from tools.sandbox.settings import Mount
+from tools.sandbox.workspace import borrowed, workspace_path
+
+if TYPE_CHECKING:
+    from tools.context import ToolContext
+
+SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
+# The rest of /etc holds passwords and keys.
+SYSTEM = (
+    *("usr", "bin", "sbin", "lib", "lib32", "lib64", "etc/alternatives", "etc/ld.so.cache", "etc/fonts"),
+    *("etc/ssl/certs", "etc/ssl/openssl.cnf", "etc/pki/tls/certs", "etc/pki/ca-trust", "etc/ca-certificates"),
+    *("etc/os-release", "etc/services", "etc/mime.types", "etc/java-*", "etc/python3.*"),
+)
+
+
+@dataclass
+class Toolchain:
+    environment: dict[str, str]
+    path: list[str]
+    mounts: list[Mount]
+    # What was asked for and is missing.
+    caveats: list[str] = field(default_factory=list)
+
+
+def find_toolchain(context: ToolContext, home: Path) -> Toolchain:
+    found = Toolchain(
+        environment={
+            "HOME": str(home),
+            "npm_config_prefix": f"{home}/.local",
+            "NODE_PATH": f"{home}/.local/lib/node_modules",
+        },
+        path=[f"{workspace_path(context)}/node_modules/.bin", f"{home}/.local/bin"],
+        mounts=[*_system_mounts(), read_only(INSIDE)],
+    )
+    # A container has its image's interpreters.
+    if context.sandbox.kind != "docker":
+        _add_own_python(found, context, home)
+        _add_project_python(found, context)
+        if node := interpreters.default_node():
+            found.mounts += interpreters.installation(node.parent.parent)
+            found.path += [] if str(node.parent) in SYSTEM_PATH else [str(node.parent)]
+    found.environment["PATH"] = os.pathsep.join([*found.path, *SYSTEM_PATH])
+    return found
+
+
+def _add_own_python(found: Toolchain, context: ToolContext, home: Path) -> None:
+    own = interpreters.own_environment(home)
+    found.path.append(f"{own}/bin")
+    found.environment["VIRTUAL_ENV"] = str(own)
+    if context.sandbox.packages:
+        try:
+            folder = packages.wait_for(context.sandbox.packages, context.timeout / 2, context.interrupted)
+        except ToolError as error:
+            found.caveats.append(str(error))
+        else:
+            found.mounts.append(read_only(folder))
+            found.environment["KREBS_PACKAGES"] = str(folder)
+
+
+def _add_project_python(found: Toolchain, context: ToolContext) -> None:
+    lent = {Path(mount.source).name: Path(mount.source) for mount in borrowed(context)}
+    for name in interpreters.PROJECT_ENVIRONMENTS:
+        folder = lent.get(name, context.workspace.resolve() / name)
+        if not os.path.lexists(folder / "pyvenv.cfg"):
+            continue
+        try:
+            found.mounts += interpreters.interpreter_of(folder)
+        except ToolError as error:
+            found.caveats.append(str(error))
+        else:
+            found.path.insert(0, f"{workspace_path(context) / name}/bin")
+            found.environment["VIRTUAL_ENV"] = str(workspace_path(context) / name)
+            return
+
+
+@cache
+def _system_mounts() -> list[Mount]:
+    found = [read_only(path) for pattern in SYSTEM for path in Path("/").glob(pattern) if path.exists()]
+    return found + interpreters.installation(Path(sys.base_prefix))
