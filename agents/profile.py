@@ -13,6 +13,7 @@ from agents.models import Agent, Baseline, Run
 from agents.policies import baseline_document, build_policy, policy_document
 from tools import registry, stages
 from tools.context import NetworkUse, ToolContext
+from tools.grants import secret_values
 from tools.policy import may_use
 from tools.policy.rules import Policy
 from tools.sandbox.settings import SandboxSettings
@@ -76,6 +77,7 @@ class Profile:
             policy=stages.narrowed(self.policy, tool, self.root) if tool else self.policy,
             sandbox=self.sandbox,
             backend=agent.backend,
+            concealed=secret_values(),
             timeout=min(tool.timeout, self.behavior.tool_timeout) if tool else self.behavior.tool_timeout,
             agent_id=agent.id,
             memory_id=agent.memory_id,

@@ -36,8 +36,10 @@ class ToolContext:
     # The agent's file backend, as stored. Empty for the workspace folder alone.
     backend: Mapping[str, Any] = field(default_factory=dict)
     # Only what was granted to this agent for this tool: environment variables, and databases by name.
-    secrets: Mapping[str, str] = field(default_factory=dict)
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     connections: Mapping[str, Any] = field(default_factory=dict)
+    # Every stored secret value, granted or not. They are masked in what the call shows.
+    concealed: frozenset[str] = field(default=frozenset(), repr=False)
     network: NetworkUse = field(default_factory=NetworkUse)
     timeout: float = 120.0
     # True once a person has approved this very call.

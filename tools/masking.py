@@ -12,6 +12,7 @@ from urllib.parse import quote, quote_plus
 MASK = "[secret]"
 # A shorter value occurs in ordinary text, where masking it would garble the text and give the value away.
 MIN_LENGTH = 6
+_MIN_LINE_LENGTH = 40
 
 # What this process has encrypted or decrypted, which is all that it could write to a log.
 _handled: set[str] = set()
@@ -28,11 +29,13 @@ def _spellings(values: frozenset[str]) -> re.Pattern[str]:
         if len(value) >= MIN_LENGTH:
             encoded = base64.b64encode(value.encode()).decode().rstrip("=")
             spellings |= {value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1], encoded}
+            # A tool may number or indent the lines of a key.
+            spellings.update(line for line in map(str.strip, value.splitlines()) if len(line) >= _MIN_LINE_LENGTH)
     return re.compile("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)")
 
 
 def mask(text: str, values: Iterable[str]) -> str:
-    """Masks each value as it is, and as a URL, JSON or base64 spells it."""
+    """Masks each value as it is, and as a URL, JSON or base64 spells it, and each long line of it."""
     values = frozenset(values)
     return _spellings(values).sub(MASK, text) if values else text
 

@@ -133,9 +133,10 @@ def preview(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> Prev
     if tool.preview is None:
         return Preview()
     try:
-        return tool.preview(context, **arguments)
-    except ToolError:
-        raise
+        shown = tool.preview(context, **arguments)
+        return replace(shown, summary=mask(shown.summary, context.concealed), diff=mask(shown.diff, context.concealed))
+    except ToolError as error:
+        raise ToolError(mask(str(error), context.concealed)) from error
     except Exception as error:
         logger.exception("The preview of %s failed", tool.id)
         raise ToolError(f"{tool.id} could not say what it would do ({type(error).__name__}). Nothing ran.") from error
@@ -144,9 +145,11 @@ def preview(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> Prev
 def execute(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> ToolResult:
     """Run the tool between its hooks. A failure is a result too."""
     context.sandbox = context.sandbox.model_copy(update=_lower_limits(tool, context))
-    result = _before(tool, arguments, context) or _after(tool, arguments, context, _run(tool, arguments, context))
     passwords = (database.password for database in context.connections.values())
-    secrets = frozenset((*context.secrets.values(), *passwords))
+    secrets, show = context.concealed.union(context.secrets.values(), passwords), context.on_output
+    context.on_output = lambda text: show(mask(text, secrets))
+    result = _before(tool, arguments, context) or _after(tool, arguments, context, _run(tool, arguments, context))
+    context.on_output = show
     return replace(
         result,
         text=output.cap(context, mask(output.mask(context.secrets, result.text), secrets)),

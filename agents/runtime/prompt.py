@@ -8,6 +8,7 @@ from agents.models import Prefix
 from agents.profile import Profile
 from agents.runtime.state import RunState
 from memory.storable import storable_text
+from tools.grants import masked
 from tools.policy.network import is_open
 from tools.results import ToolError
 
@@ -39,7 +40,7 @@ def system_prompt(profile: Profile, verbosity: str) -> str:
         workspace_guide(profile),
         skills.prompt_section(skills.for_agent(agent)) if "skills" in agent.toolsets else "",
     ]
-    return storable_text("\n\n".join(filter(None, sections)))
+    return storable_text(masked("\n\n".join(filter(None, sections))))
 
 
 def workspace_guide(profile: Profile) -> str:
