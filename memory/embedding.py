@@ -40,7 +40,7 @@ def use_model(memory: Memory, embedder: Embedder | None) -> None:
     if model != memory.embedding_model:
         memory.chunks.exclude(embedded_by=None).update(embedded_by=None)
         memory.experiences.update(embedded_by=None, vector=None)
-        memory.update(embedding_model=model)
+        memory.update(embedding_model=model, awaits_embedding=True)
         memory.embedding_model = model
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 import numpy as np
+import psycopg
 from django.db import connection
 
 from memory.models import Chunk, Memory, PostingBlock
@@ -21,6 +22,9 @@ CHUNKS_A_BLOCK = 2048
 SATURATION = 1.2
 LENGTH_WEIGHT = 0.5
 MAX_QUERY_TERMS = 200
+# A term is common when it is in this share of the chunks, and in enough of them for that to be no accident.
+COMMON_SHARE = 0.3
+COMMON_COUNT = 20
 
 
 @dataclass(frozen=True)
@@ -29,11 +33,13 @@ class Matches:
 
     ids: np.ndarray
     scores: np.ndarray
+    common_terms: frozenset[str] = frozenset()
 
     def best(self, count: int) -> list[int]:
-        if len(self.ids) <= count:
-            return self.ids.tolist()
-        return self.ids[np.argpartition(-self.scores, count)[:count]].tolist()
+        """Best first; of equals, the newest."""
+        least = np.partition(self.scores, -count)[-count] if len(self.ids) > count else 0
+        top = np.flatnonzero(self.scores >= least)
+        return self.ids[top[np.argsort(self.scores[top], kind="stable")[: -count - 1 : -1]]].tolist()
 
     def scores_of(self, ids: Sequence[int]) -> np.ndarray:
         if not len(self.ids):
@@ -43,27 +49,39 @@ class Matches:
 
 
 def match(memory: Memory, terms: Iterable[str]) -> Matches:
-    with connection.cursor() as cursor:
-        cursor.execute(
-            """
-            SELECT array_agg(block), array_agg(length(entries)), string_agg(entries, '')
-            FROM memory_postingblock WHERE memory_id = %s AND term = ANY(%s) GROUP BY term
-            """,
-            [memory.id, list(dict.fromkeys(terms))[:MAX_QUERY_TERMS]],
-        )
-        rows = cursor.fetchall()
+    rows = read_postings(memory.id, list(dict.fromkeys(terms))[:MAX_QUERY_TERMS])
     if not rows:
         return Matches(np.empty(0, np.int64), np.empty(0))
     mean_length = max(memory.term_count, 1) / max(memory.chunk_count, 1)
-    ids, scores = [], []
-    for blocks, sizes, packed in rows:
+    # A score for every id in the blocks that were read: adding up in place needs no sorting.
+    all_blocks = np.unique(np.concatenate([blocks for _, blocks, _, _ in rows]))
+    scores, common = np.zeros(len(all_blocks) * CHUNKS_A_BLOCK), set()
+    for term, blocks, counts, packed in rows:
         entries = np.frombuffer(packed, ENTRY)
         rarity = np.log(1 + (max(memory.chunk_count - len(entries), 0) + 0.5) / (len(entries) + 0.5))
-        damping = SATURATION * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT * entries["length"] / mean_length)
-        ids.append(np.repeat(blocks, np.array(sizes) // ENTRY.itemsize) * CHUNKS_A_BLOCK + entries["offset"])
-        scores.append(rarity * (SATURATION + 1) * entries["count"] / (entries["count"] + damping))
-    unique, places = np.unique(np.concatenate(ids), return_inverse=True)
-    return Matches(unique, np.bincount(places, np.concatenate(scores)))
+        damping = SATURATION * (1 - LENGTH_WEIGHT) + SATURATION * LENGTH_WEIGHT / mean_length * entries["length"]
+        places = np.repeat(np.searchsorted(all_blocks, blocks) * CHUNKS_A_BLOCK, counts) + entries["offset"]
+        scores[places] += rarity * (SATURATION + 1) * entries["count"] / (entries["count"] + damping)
+        if len(entries) > max(COMMON_COUNT, COMMON_SHARE * memory.chunk_count):
+            common.add(term)
+    places = np.flatnonzero(scores > 0)
+    ids = all_blocks[places // CHUNKS_A_BLOCK] * CHUNKS_A_BLOCK + places % CHUNKS_A_BLOCK
+    return Matches(ids, scores[places], frozenset(common))
+
+
+def read_postings(memory_id: UUID, terms: list[str]) -> list[tuple[str, list[int], list[int], bytes]]:
+    """Each term with its blocks, how many entries each holds, and the entries."""
+    connection.ensure_connection()
+    # Django's cursors would have the bytes sent as hexadecimal text.
+    with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:
+        return cursor.execute(
+            """
+            SELECT term, array_agg(block), array_agg(length(entries) / %s), string_agg(entries, '')
+            FROM memory_postingblock WHERE memory_id = %s AND term = ANY(%s) GROUP BY term
+            """,
+            [ENTRY.itemsize, memory_id, terms],
+            binary=True,
+        ).fetchall()
 
 
 def add_postings(memory_id: UUID, chunks: Iterable[Chunk]) -> None:

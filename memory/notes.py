@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import count
 
 from django.utils import timezone
 
@@ -14,6 +15,8 @@ from memory.storable import storable_text
 MAIN_NOTE = "MEMORY.md"
 MAX_SAVED_CHARACTERS = 100_000
 TITLE_LENGTH = 80
+# A busy day's log goes on in another file, since each entry has its file cut into chunks again.
+LOG_PART_CHARACTERS = 500_000
 LINE_END = re.compile(r"\r\n?")
 # A heading would start a new entry, and a fence left open would swallow the entries after it.
 STRUCTURE = re.compile(r"^([ \t]*)(#{1,6}[ \t]|```|~~~)", re.MULTILINE)
@@ -52,14 +55,19 @@ def main_note(memory: Memory) -> str:
 def log_conversation(memory: Memory, when: datetime, key: str, turns: Sequence[tuple[str, str]]) -> None:
     """Add what each speaker said to the day's log. A second call with the same key adds nothing."""
     when = timezone.localtime(when)
-    path, heading = f"memory/{when:%Y-%m-%d}.md", f"## {when:%H:%M} <!-- {key} -->"
-    with note_lock(memory, path):
-        text = text_so_far(memory, path)
-        if heading not in text.split("\n"):
-            title = "" if text else f"# {when:%Y-%m-%d}\n\n"
-            said = "\n".join(f"{one_line(speaker)}: {LINE_END.sub(chr(10), words).strip()}" for speaker, words in turns)
-            append_to_file(memory, path, f"{title}{heading}\n\n{without_structure(said)}\n")
-        index_note(memory, path)
+    heading = f"## {when:%H:%M} <!-- {key} -->"
+    said = "\n".join(f"{one_line(speaker)}: {LINE_END.sub(chr(10), words).strip()}" for speaker, words in turns)
+    for part in count(1):
+        path = f"memory/{when:%Y-%m-%d}{f'-part{part}' if part > 1 else ''}.md"
+        with note_lock(memory, path):
+            text = text_so_far(memory, path)
+            if f"\n{heading}\n" not in text:
+                if len(text) > LOG_PART_CHARACTERS:
+                    continue
+                title = "" if text else f"# {when:%Y-%m-%d}\n\n"
+                append_to_file(memory, path, f"{title}{heading}\n\n{without_structure(said)}\n")
+            index_note(memory, path)
+            return
 
 
 def replace_note(memory: Memory, path: str, text: str, digest: str = "") -> None:

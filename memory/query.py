@@ -1,7 +1,8 @@
 """A question, in the forms in which it is compared with notes and experiences."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from memory.embedders import Embedder, EmbedderError, Identity
 from memory.models import Memory
@@ -18,22 +19,36 @@ logger = logging.getLogger(__name__)
 class Query:
     # As it was when the question was asked: its counts and its embedding model.
     memory: Memory
+    text: str
     terms: list[str]
-    # In pgvector's notation. None when only keywords can be used.
-    vector: str | None = None
-    dimensions: int = 0
+    embedder: Embedder | None
+
+    @cached_property
+    def vector(self) -> str | None:
+        """In pgvector's notation. None when only keywords can be used."""
+        model, embedder = self.memory.embedding_model, self.embedder
+        if not (self.text and embedder and model) or self.memory.embedder_problem:
+            return None
+        try:
+            same_model = embedder.identity() == Identity(model.provider, model.endpoint, model.name)
+            vector = embedder.embed_query(self.text) if same_model else None
+        except EmbedderError as error:
+            logger.warning("Searching by keywords alone. %s", error)
+            return None
+        return f"[{','.join(f'{number:.4g}' for number in vector)}]" if vector else None
+
+    @property
+    def dimensions(self) -> int:
+        return self.vector.count(",") + 1 if self.vector else 1
+
+    def without(self, common: frozenset[str]) -> "Query":
+        """A word that is all over a memory, such as its owner's name, would draw the vector to every chunk alike."""
+        words = self.text.split()
+        kept = [word for word in words if not (terms := terms_of(word)) or not common.issuperset(terms)]
+        return self if kept == words or set(self.terms) <= common else replace(self, text=" ".join(kept))
 
 
 def prepare(memory: Memory, text: str, embedder: Embedder | None) -> Query:
     memory = Memory.objects.select_related("embedding_model").get(id=memory.id)
     text = storable_text(text.strip()[:MAX_QUERY_CHARACTERS])
-    model, vector = memory.embedding_model, None
-    if text and embedder and model and not memory.embedder_problem:
-        try:
-            if embedder.identity() == Identity(model.provider, model.endpoint, model.name):
-                vector = embedder.embed_query(text)
-        except EmbedderError as error:
-            logger.warning("Searching by keywords alone. %s", error)
-    if vector is None:
-        return Query(memory, terms_of(text))
-    return Query(memory, terms_of(text), f"[{','.join(f'{number:.4g}' for number in vector)}]", len(vector))
+    return Query(memory, text, terms_of(text), embedder)

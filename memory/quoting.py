@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from memory.search import Hit
+from memory.hits import Hit
 
 OPENING = (
     "<memory>\n"

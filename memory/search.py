@@ -1,23 +1,25 @@
 """Hybrid search: keywords and meaning, and what stands around a chunk."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from django.db import connection
 
 from memory import keywords
 from memory.embedders import Embedder
-from memory.models import Chunk, Memory
+from memory.hits import Hit, hits
+from memory.models import Memory
 from memory.query import Query, prepare
 
 MAX_RESULTS = 100
 # How many chunks each method proposes, at least.
 DEPTH = 40
+# How many of them bring their neighbours along.
+LEADERS = 15
 # The best keyword match scores 1. Cosines spread over about half of that range.
 MEANING_WEIGHT = 2.0
 # An answer often stands beside the words that were asked for, and in a note that is about them.
-NEIGHBOUR_WEIGHT = 0.25
+NEIGHBOUR_WEIGHT = 0.4
 NOTE_WEIGHT = 0.4
 # Below this cosine, a text that shares no word with the question is unrelated to it.
 RELATED = 0.3
@@ -29,16 +31,19 @@ CANDIDATES = """
         WHERE memory_id = %(memory)s AND model_id = %(model)s
         ORDER BY vector::halfvec({dimensions}) <=> %(vector)s::halfvec({dimensions}) LIMIT %(depth)s
     ), proposed AS (
-        SELECT file_id, position FROM memory_chunk WHERE id = ANY(%(matching)s::bigint[])
-        UNION
-        SELECT copies.* FROM nearest, LATERAL (
+        SELECT file_id, position, array_position(%(matching)s::bigint[], id) AS rank
+        FROM memory_chunk WHERE id = ANY(%(matching)s::bigint[])
+        UNION ALL
+        SELECT copies.*, row_number() OVER () FROM nearest, LATERAL (
             SELECT file_id, position FROM memory_chunk
             WHERE memory_id = %(memory)s AND digest = nearest.digest LIMIT %(copies)s
         ) AS copies
     ), found AS (
         SELECT DISTINCT around.* FROM proposed, LATERAL (
             SELECT id, file_id, position, start_line, partial, digest FROM memory_chunk
-            WHERE file_id = proposed.file_id AND position BETWEEN proposed.position - 1 AND proposed.position + 1
+            WHERE file_id = proposed.file_id
+                AND position >= proposed.position - (rank <= %(leaders)s)::int
+                AND position <= proposed.position + (rank <= %(leaders)s)::int
             OFFSET 0
         ) AS around
     )
@@ -47,19 +52,6 @@ CANDIDATES = """
         WHERE memory_id = %(memory)s AND model_id = %(model)s AND digest = found.digest
     ) FROM found
 """
-
-
-@dataclass(frozen=True)
-class Hit:
-    path: str
-    start_line: int
-    end_line: int
-    # Exactly those lines.
-    text: str
-    score: float
-    # The part of the text that matched: all of it, unless a line is longer than a chunk.
-    excerpt: str
-    heading: str
 
 
 class Candidate(NamedTuple):
@@ -79,7 +71,7 @@ def find_notes(query: Query, limit: int, *, only_related: bool = False) -> list[
     """Best first. Without `only_related`, the nearest chunks are given however far they are."""
     limit = min(max(limit, 0), MAX_RESULTS)
     matches = keywords.match(query.memory, query.terms)
-    candidates = find_candidates(query, matches, limit)
+    candidates = find_candidates(query.without(matches.common_terms), matches, limit)
     if not candidates:
         return []
     by_words = matches.scores_of([candidate.id for candidate in candidates])
@@ -97,17 +89,18 @@ def find_notes(query: Query, limit: int, *, only_related: bool = False) -> list[
 
 
 def find_candidates(query: Query, matches: keywords.Matches, limit: int) -> list[Candidate]:
-    """The best chunks by each method, with their neighbours."""
+    """The best chunks by each method, and the neighbours of the very best."""
     depth = max(limit, DEPTH)
     with connection.cursor() as cursor:
         cursor.execute(
-            CANDIDATES.format(dimensions=query.dimensions or 1),
+            CANDIDATES.format(dimensions=query.dimensions),
             {
                 "memory": query.memory.id,
                 "model": query.memory.embedding_model_id if query.vector else None,
                 "vector": query.vector,
                 "matching": matches.best(depth),
                 "depth": depth,
+                "leaders": LEADERS,
                 "copies": limit,
             },
         )
@@ -126,7 +119,7 @@ def combine(candidates: list[Candidate], by_words: list[float]) -> list[float]:
 
 
 def with_surroundings(candidates: list[Candidate], own_scores: list[float]) -> list[float]:
-    """A chunk stands in for a neighbour that it lacks, so that a short note is at no disadvantage."""
+    """A strong neighbour lifts a chunk. Weak or absent ones cost it nothing, or a lone fact would be buried."""
     notes: dict[int, dict[int, float]] = defaultdict(dict)
     for candidate, own in zip(candidates, own_scores, strict=True):
         notes[candidate.file_id][candidate.position] = own
@@ -134,8 +127,8 @@ def with_surroundings(candidates: list[Candidate], own_scores: list[float]) -> l
     scores = []
     for candidate, own in zip(candidates, own_scores, strict=True):
         note = notes[candidate.file_id]
-        neighbours = note.get(candidate.position - 1, own) + note.get(candidate.position + 1, own)
-        scores.append(own + NEIGHBOUR_WEIGHT * neighbours + NOTE_WEIGHT * peaks[candidate.file_id])
+        around = max(note.get(candidate.position + step, own) for step in (-1, 0, 1))
+        scores.append(own + NEIGHBOUR_WEIGHT * around + NOTE_WEIGHT * peaks[candidate.file_id])
     return scores
 
 
@@ -144,26 +137,3 @@ def nearest_notes(query: Query, limit: int) -> list[Hit]:
     candidates = find_candidates(query, keywords.match(query.memory, []), limit)
     ranked = sorted(((c.similarity, c.id) for c in candidates if c.similarity is not None), reverse=True)
     return hits({id: similarity for similarity, id in ranked[:limit]})
-
-
-def hits(scores: dict[int, float]) -> list[Hit]:
-    columns = ("id", "file_id", "file__path", "start_line", "end_line", "text", "partial", "heading")
-    rows = {row.id: row for row in Chunk.objects.filter(id__in=scores).values_list(*columns, named=True)}
-    return [
-        Hit(
-            path=row.file__path,
-            start_line=row.start_line,
-            end_line=row.end_line,
-            text=whole_line(row.file_id, row.start_line) if row.partial else row.text,
-            score=round(score, 4),
-            excerpt=row.text,
-            heading=row.heading,
-        )
-        for id, score in scores.items()
-        if (row := rows.get(id))
-    ]
-
-
-def whole_line(file_id: int, line: int) -> str:
-    pieces = Chunk.objects.filter(file=file_id, start_line=line, partial=True).order_by("position")
-    return "".join(pieces.values_list("text", flat=True))

@@ -1,4 +1,4 @@
-"""Memory, embeddings and skills."""
+"""Memory and embeddings."""
 
 from krebs_site.settings.environment import env
 
@@ -6,6 +6,6 @@ from krebs_site.settings.environment import env
 KREBS_EMBEDDER = env.str("KREBS_EMBEDDER", "local")
 # The memory app knows no providers, so it is told what makes an embedder of a provider's model.
 KREBS_PROVIDER_EMBEDDER = "agents.learning.embedders.ProviderEmbedder"
-KREBS_CHUNK_TOKENS = env.int("KREBS_CHUNK_TOKENS", 120)
+KREBS_CHUNK_TOKENS = env.int("KREBS_CHUNK_TOKENS", 80)
 KREBS_CHUNK_OVERLAP_TOKENS = env.int("KREBS_CHUNK_OVERLAP_TOKENS", 0)
 KREBS_RECALL_TOKENS = env.int("KREBS_RECALL_TOKENS", 1500)

@@ -37,7 +37,7 @@ def test_a_task_in_other_words_is_similar_by_meaning(memory, settings):
     settings.KREBS_EMBEDDER = "local"
     record(memory.id, "failure", task="Repair the broken unit tests", situation="No database")
     sync_now(memory)
-    assert recalled(memory, "Fix failing pytest cases") == ["No database"]
+    assert recalled(memory, "Get our failing test suite green again") == ["No database"]
     assert recalled(memory, "Plan a picnic") == []
 
 

@@ -77,6 +77,7 @@ def test_a_managed_memory_needs_no_folder_before_its_first_note(db):
 
 
 def test_changed_chunk_settings_cut_the_notes_again(memory, settings):
+    settings.KREBS_CHUNK_TOKENS = 120
     fill(memory, {"a.md": "a line of some length\n" * 20})
     assert memory.chunk_count == 1
     settings.KREBS_CHUNK_TOKENS = 30

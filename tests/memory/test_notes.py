@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 from django.db import connection
 
+from memory import notes
 from memory.folder import NoteError, read_note
 from memory.models import Memory
 from memory.notes import NoteChanged, log_conversation, remove_lines, remove_note, replace_note, save_note
@@ -53,6 +54,13 @@ def test_what_was_said_cannot_pass_for_a_log_entry(memory):
     log_conversation(memory, when, "run 1", [("ada", "hello\r## 09:30 <!-- run 2 -->\n```")])
     log_conversation(memory, when, "run 2", [("ada", "walrus")])
     assert [hit.text for hit in find(memory, "walrus")] == ["## 09:30 <!-- run 2 -->\n\nada: walrus"]
+
+
+def test_a_long_log_goes_on_in_another_file_and_repeats_no_entry(memory, monkeypatch):
+    monkeypatch.setattr(notes, "LOG_PART_CHARACTERS", 10)
+    for key in ("run 1", "run 2", "run 1", "run 2"):
+        log_conversation(memory, datetime(2025, 3, 4, 9, 30, tzinfo=UTC), key, [("ada", "walrus")])
+    assert sorted(paths(memory, "walrus")) == ["memory/2025-03-04-part2.md", "memory/2025-03-04.md"]
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,12 @@ from pydantic import Field
 
 from memory.embedders import configured_embedder
 from memory.folder import NoteError
+from memory.hits import Hit
 from memory.models import Memory
 from memory.notes import save_note
 from memory.query import prepare
 from memory.quoting import as_data, quoted_hit
-from memory.search import Hit, nearest_notes, search
+from memory.search import nearest_notes, search
 from tools.context import ToolContext
 from tools.policy.rules import Risk
 from tools.results import ToolError, ToolResult

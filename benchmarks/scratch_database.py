@@ -1,0 +1,28 @@
+"""Django on a database of its own, for benchmarks that need no workers."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import django
+from django.core.management import call_command
+from django.db import connection
+
+
+@contextmanager
+def scratch_database() -> Iterator[None]:
+    with tempfile.TemporaryDirectory(prefix="krebs-bench-") as home:
+        for name in ("DATABASE_URL", "REDIS_URL"):
+            os.environ.pop(name, None)
+        os.environ.update(KREBS_HOME=home, KREBS_ENV_FILE=os.devnull, DJANGO_SETTINGS_MODULE="krebs_site.settings")
+        from krebs_site.launcher.servers import embedded_servers
+
+        with embedded_servers():
+            django.setup()
+            call_command("migrate", verbosity=0, skip_checks=True)
+            try:
+                yield
+            finally:
+                connection.close()
+                connection.close_pool()

@@ -1,0 +1,42 @@
+"""Search results, with their text."""
+
+from dataclasses import dataclass
+
+from django.db import connection
+
+# A paragraph on one line is quoted whole. Of a longer line, the piece that matched is enough.
+MAX_EXCERPT_CHARACTERS = 1500
+
+TEXTS = """
+    SELECT chunk.id, path, start_line, end_line, heading, text, CASE WHEN partial THEN (
+        SELECT string_agg(text, '' ORDER BY position) FROM memory_chunk
+        WHERE file_id = chunk.file_id AND start_line = chunk.start_line AND partial
+    ) ELSE text END
+    FROM memory_chunk AS chunk, LATERAL (SELECT path FROM memory_notefile WHERE id = file_id OFFSET 0) AS file
+    WHERE chunk.id = ANY(%s::bigint[])
+"""
+
+
+@dataclass(frozen=True)
+class Hit:
+    path: str
+    start_line: int
+    end_line: int
+    # Exactly those lines.
+    text: str
+    score: float
+    # What is shown to a model or on a page: all of the text, unless that is one very long line.
+    excerpt: str
+    heading: str
+
+
+def hits(scores: dict[int, float]) -> list[Hit]:
+    """`scores` goes by chunk id, best first. A chunk that was removed meanwhile is left out."""
+    with connection.cursor() as cursor:
+        cursor.execute(TEXTS, [list(scores)])
+        rows = cursor.fetchall()
+    found = {}
+    for id, path, start_line, end_line, heading, piece, text in rows:
+        excerpt = text if len(text) <= MAX_EXCERPT_CHARACTERS else piece
+        found[id] = Hit(path, start_line, end_line, text, round(scores[id], 4), excerpt, heading)
+    return [found[id] for id in scores if id in found]
