@@ -1,4 +1,4 @@
-"""Adding and removing the skills that Krebs manages."""
+"""Adding and removing the skills that Krebs manages, and choosing an agent's."""
 
 import fcntl
 import re
@@ -10,9 +10,11 @@ from django.db import transaction
 
 from agents import audit
 from agents.access import Actor, require_administrator
+from agents.actions.agents import update_agent
 from agents.errors import Conflict, Invalid
+from agents.models import Agent
 from agents.skills import Skill
-from agents.skills.library import managed_place
+from agents.skills.library import is_chosen, managed_place
 from agents.skills.scanning import scan
 from agents.skills.uploads import Upload, scratch_folder, staged
 
@@ -25,7 +27,7 @@ def upload_skills(actor: Actor, files: list[Upload], *, replace: bool = False) -
         with transaction.atomic():
             for number, (target, skill) in enumerate(targets.items()):
                 old = existing.get(skill.name.casefold())
-                audit.record(actor, "skill_uploaded", skill.name, old and old.description, skill.description)
+                audit.record(actor, "skill.upload", skill.name, old and old.description, skill.description)
                 if old:
                     target.rename(discarded / str(number))
                 skill.folder.rename(target)
@@ -37,8 +39,19 @@ def remove_skill(actor: Actor, name: str) -> None:
     with _managed_skills() as existing, scratch_folder() as discarded, transaction.atomic():
         if not (skill := existing.get(name.casefold())):
             raise Invalid(f"No uploaded skill is named {name}. Any other is removed from its folder.", field="name")
-        audit.record(actor, "skill_removed", skill.name, skill.description)
+        audit.record(actor, "skill.remove", skill.name, skill.description)
         skill.folder.rename(discarded / "skill")
+
+
+@transaction.atomic
+def switch_skill(actor: Actor, agent: Agent, name: str, *, on: bool) -> Agent:
+    """The agent's other patterns stay, so one that takes every skill still takes those that come later."""
+    agent.lock()
+    name = name.casefold()
+    patterns = [pattern for pattern in agent.skills if pattern.casefold() not in (name, f"!{name}")]
+    if is_chosen(name, patterns) != on:
+        patterns.append(name if on else f"!{name}")
+    return update_agent(actor, agent, skills=patterns)
 
 
 @contextmanager

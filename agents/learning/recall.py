@@ -16,7 +16,7 @@ from memory.query import Query, prepare
 from memory.quoting import as_data, quoted, quoted_hit
 from memory.search import find_notes
 
-MAX_NOTES = 12
+MAX_NOTES = 16
 MAX_EXPERIENCES = 5
 # Experiences come first, but must leave room for notes.
 EXPERIENCES_SHARE = 0.5

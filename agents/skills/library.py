@@ -41,8 +41,16 @@ def survey(agent: Agent | None = None, policy: Policy | None = None) -> Found:
 
 
 def is_switched_on(agent: Agent, skill: Skill) -> bool:
-    name = skill.name.casefold()
-    return any(name == pattern or fnmatchcase(name, pattern) for pattern in map(str.casefold, agent.skills))
+    return is_chosen(skill.name, agent.skills)
+
+
+def is_chosen(name: str, patterns: list[str]) -> bool:
+    """The last pattern that matches decides. One that begins with "!" switches off."""
+    name = name.casefold()
+    for pattern in map(str.casefold, reversed(patterns)):
+        if name in (pattern, plain := pattern.removeprefix("!")) or fnmatchcase(name, plain):
+            return pattern in (name, plain)
+    return False
 
 
 def for_agent(agent: Agent, policy: Policy | None = None) -> list[Skill]:

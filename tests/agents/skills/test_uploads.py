@@ -1,0 +1,61 @@
+import io
+import os
+
+import pytest
+from django.contrib.auth.models import User
+
+from agents import skills
+from agents.actions.skills import remove_skill, upload_skills
+from agents.errors import Conflict, Forbidden, Invalid
+from tests.agents.skills.helpers import skill_text, zipped
+
+REPORT = skill_text("report")
+
+
+def managed():
+    return {skill.name: skill.description for skill in skills.survey().skills if skill.place == "managed"}
+
+
+@pytest.mark.parametrize("top", ["", "report/", "repository-main/skills/report/"])
+def test_a_zip_is_added_however_it_was_packed(admin_user, top):
+    files = {f"{top}SKILL.md": REPORT, f"{top}scripts/run": "#!/bin/sh\n", "__MACOSX/._report": "litter"}
+    [skill] = upload_skills(admin_user, [("Report.ZIP", zipped(files))])
+    assert list(managed()) == ["report"]
+    assert os.access(skill.folder / "scripts/run", os.X_OK)
+
+
+def test_a_folder_is_added_replaced_on_request_and_removed(admin_user):
+    def upload(description, **options):
+        text = skill_text("report", description)
+        upload_skills(admin_user, [("report/SKILL.md", io.BytesIO(text.encode()))], **options)
+
+    upload("First.")
+    with pytest.raises(Conflict, match="replace"):
+        upload("Second.")
+    assert managed() == {"report": "First."}
+    upload("Second.", replace=True)
+    assert managed() == {"report": "Second."}
+    remove_skill(admin_user, "Report")
+    assert managed() == {}
+    with pytest.raises(Invalid, match="No uploaded skill"):
+        remove_skill(admin_user, "github")
+
+
+@pytest.mark.parametrize(
+    ("stream", "reason"),
+    [
+        (io.BytesIO(b"not a zip"), "cannot be unpacked"),
+        (zipped({"README.md": "Hello"}), "no SKILL.md"),
+        (zipped({"a/SKILL.md": REPORT, "b/SKILL.md": "---\nname: b\n---\n"}), "b: SKILL.md has no description"),
+        (zipped({"a/SKILL.md": REPORT, "../outside": "x"}), "outside"),
+    ],
+)
+def test_a_bad_upload_says_why_and_adds_nothing(admin_user, stream, reason):
+    with pytest.raises(Invalid, match=reason):
+        upload_skills(admin_user, [("skills.zip", stream)])
+    assert managed() == {}
+
+
+def test_only_administrators_upload(db):
+    with pytest.raises(Forbidden):
+        upload_skills(User.objects.create_user("member"), [("a.zip", zipped({"SKILL.md": REPORT}))])
