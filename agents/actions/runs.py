@@ -22,7 +22,7 @@ from agents.session_keys import new_key, normalise_key
 from agents.strategies.options import apply_options
 from agents.tasks import wake_worker
 from agents.transitions import transition
-from memory.storable import storable_text
+from memory.storable import storable, storable_text
 
 LONGEST_TASK = 1_000_000
 MOST_UNREAD_MESSAGES = 100
@@ -67,7 +67,14 @@ def start_call(
     run = enqueue(asked, session, idempotency_key)
     if run is asked:
         new_execution(run, agent, tool, arguments).save()
+    elif run.kind != Run.Kind.CALL or not was_asked_with(run, storable(arguments)):
+        raise Conflict("This idempotency key was used for another request.")
     return run
+
+
+def was_asked_with(run: Run, arguments: dict[str, Any]) -> bool:
+    edited = run.confirmations.filter(original_arguments=arguments)
+    return run.executions.filter(input=arguments).exists() or edited.exists()
 
 
 def enqueue(run: Run, session: Session | str | None = None, idempotency_key: str = "") -> Run:

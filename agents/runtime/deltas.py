@@ -1,6 +1,7 @@
 """Pieces of a reply or of a command's output, on their way to open pages. They are batched, and never stored."""
 
 import threading
+from collections import Counter
 from typing import Any
 from uuid import UUID
 
@@ -17,6 +18,8 @@ class Deltas:
         self.group, self.labels = run_group(run_id), labels
         self.lock = threading.Lock()
         self.unsent: dict[str, str] = {}
+        # Each piece says how many characters were sent before it, so that a reader can tell when one was lost.
+        self.sent: Counter[str] = Counter()
 
     def add(self, kind: str, text: str) -> None:
         with self.lock:
@@ -30,7 +33,8 @@ class Deltas:
         with self.lock:
             for kind, text in self.unsent.items():
                 delta = {"type": "run.delta", "kind": kind, "text": storable_text(text), **self.labels}
-                publisher().publish(self.group, delta)
+                publisher().publish(self.group, delta | {"offset": self.sent[kind]})
+                self.sent[kind] += len(text)
             self.unsent.clear()
 
     def close(self) -> None:
