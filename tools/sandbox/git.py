@@ -64,7 +64,7 @@ def seal_tracked_folders(workspace: list[Area]) -> list[Area]:
 def _index(root: Path) -> bytes | None:
     """None when it cannot be searched for a path: it lies elsewhere, or is of version 4, which abbreviates."""
     try:
-        with open(os.open(root / ".git/index", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        with os.fdopen(os.open(root / ".git/index", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             index = file.read(MAX_INDEX_BYTES) or b""
     except FileNotFoundError:
         return b""

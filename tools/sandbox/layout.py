@@ -78,7 +78,7 @@ def _configured_mounts(context: ToolContext, private: dict[str, Access]) -> Iter
             continue  # A bundled skill, for an agent that works on Krebs itself.
         elif any(Path(path).is_relative_to(root) for path in (source, mount.source, mount.target)):
             problem = "lies in the workspace, where it would get around the path rules"
-        elif root.is_relative_to(source) and Path(mount.target) != source:
+        elif root.is_relative_to(source) and (Path(mount.target) != source or not mount.read_only):
             problem = "holds the workspace, and would get around the path rules"
         else:
             yield mount

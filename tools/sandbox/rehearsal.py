@@ -20,7 +20,7 @@ from tools.sandbox.folders import own_folder, remove
 from tools.sandbox.jobs import end_jobs
 from tools.sandbox.plan import Access
 from tools.sandbox.settings import RehearsalSettings
-from tools.sandbox.workspace import workspace_path
+from tools.sandbox.workspace import workspace_areas, workspace_path
 
 if TYPE_CHECKING:
     from tools.context import ToolContext
@@ -99,6 +99,7 @@ def rehearse(context: ToolContext) -> Iterator[Rehearsal]:
             lock=None,
             run_id=run_id,
         )
+        workspace_areas(stand_in, private_paths(), writable=False)  # The folders that mounts lie on are no change.
         yield Rehearsal(stand_in, original)
     finally:
         end_jobs(run_id)

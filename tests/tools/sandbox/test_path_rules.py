@@ -37,7 +37,7 @@ for (const path of ["data/sales.csv", ".env", "data/.env", "notes.txt"])
 for (const path of ["reports/out", "data/out", "out", ".env"])
   await attempt(() => { fs.writeFileSync(path, "x"); console.log("wrote", path) });
 for (const url of process.env.URLS.split(" "))
-  console.log("got:", await attempt(async () => { const r = await fetch(url); return r.ok ? (await r.text()).trim() : "" }));
+  console.log("got:", await attempt(() => fetch(url).then(async (r) => (r.ok ? (await r.text()).trim() : ""))));
 """
 
 

@@ -40,7 +40,7 @@ def receive(control: _socket.socket) -> tuple[dict, list[int]]:
     """The worker sends a file that holds the order, so that its size does not matter."""
     if not (descriptors := receive_descriptors(control)):
         os._exit(1)
-    with open(descriptors[0], "rb") as file:
+    with open(descriptors[0], "rb") as file:  # noqa: PTH123
         return marshal.loads(file.read()), descriptors[1:]
 
 

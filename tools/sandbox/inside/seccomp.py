@@ -121,7 +121,7 @@ def _path_at(pid: int, folder: int, address: int) -> str:
 
 
 def _check_signal(target: int) -> None:
-    """0 is the caller's own group. A group of the command's holds no outsider, since the command has its own session."""
+    """0 is the caller's own group. No group of the command's holds an outsider: it has its own session."""
     import usage
 
     ours = usage.descendants()

@@ -1,0 +1,74 @@
+"""What the sandbox adds to `true`, and what wildcard path rules add over 10,000 files, against `find`."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import django
+
+FILES = 10_000
+ROUNDS = 61
+TARGET_MS = 30
+WILDCARDS = ("*.pem", "*.key", "**/.env.*", "**/secrets*")
+
+
+def medians(**actions: Callable[[], Any]) -> dict[str, float]:
+    """In milliseconds. The actions take turns, so that other load falls on all alike."""
+    times: dict[str, list[float]] = {name: [] for name in actions}
+    for _ in range(ROUNDS):
+        for name, action in actions.items():
+            start = time.perf_counter()
+            action()
+            times[name].append((time.perf_counter() - start) * 1000)
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
+def measure(folder: Path, folders: int) -> None:
+    from tools.context import ToolContext
+    from tools.policy.paths import BASELINE_FORBIDDEN, BASELINE_READ_ONLY
+    from tools.policy.rules import Policy
+    from tools.sandbox import diagnose, run_command
+
+    root = folder / "workspace"
+    names = [f"package{n % folders % 20}/module{n % folders}/file{n}.py" for n in range(FILES)]
+    for name in (*names, ".env", ".git/config", ".git/hooks/pre-commit", "site.pem"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    baseline = Policy(forbidden_paths=BASELINE_FORBIDDEN, read_only_paths=BASELINE_READ_ONLY)
+    plain = ToolContext(workspace=root, home=folder / "home", policy=baseline)
+    wild = replace(plain, policy=replace(baseline, forbidden_paths=BASELINE_FORBIDDEN + WILDCARDS))
+    search = [word for glob in WILDCARDS for word in ("-o", "-name", glob.removeprefix("**/"))][1:]
+
+    def sandboxed(context: ToolContext) -> None:
+        assert run_command(context, ["true"]).success
+
+    took = medians(
+        bare=lambda: subprocess.run(["true"], check=True),
+        plain=lambda: sandboxed(plain),
+        wild=lambda: sandboxed(wild),
+        find=lambda: subprocess.run(["find", root, *search], check=True, capture_output=True),
+    )
+    added, searching = took["plain"] - took["bare"], took["wild"] - took["plain"]
+    print(
+        f"{diagnose().mechanism}, {folders:>4} folders: `true` {took['bare']:.1f} ms bare, {added:.1f} ms more in the "
+        f"sandbox (target {TARGET_MS}); wildcards add {searching:.1f} ms, find takes {took['find']:.1f} ms, "
+        f"ratio {searching / took['find']:.2f} (target 1)"
+    )
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ.update(KREBS_HOME=f"{scratch}/home", DJANGO_SETTINGS_MODULE="krebs_site.settings")
+        django.setup()
+        for folders in (1000, 100):
+            measure(Path(scratch, str(folders)), folders)
+
+
+if __name__ == "__main__":
+    main()

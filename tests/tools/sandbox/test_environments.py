@@ -1,0 +1,138 @@
+import os
+import shutil
+import sys
+import tarfile
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from pydantic import ValidationError
+
+from tests.tools.sandbox.support import js, limits, names_in, put, py, rules, sh
+from tools.sandbox import rehearse
+from tools.sandbox.interpreters import BASE_PYTHON, VERSION
+from tools.sandbox.settings import SandboxSettings, StandInSettings
+
+WHICH = "import sys, project; print(sys.prefix, sys.base_prefix, project.WHERE)"
+
+
+@pytest.fixture
+def index(site):
+    """The package `greeting`, for pip and for npm."""
+    wheel = "greeting-1.0-py3-none-any.whl"
+    put(site.folder, {"simple/greeting/index.html": f'<!DOCTYPE html><a href="/{wheel}">{wheel}</a>'})
+    with zipfile.ZipFile(site.folder / wheel, "w") as archive:
+        archive.writestr("greeting.py", "WORD = 'hello'")
+        archive.writestr("greeting-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n")
+        archive.writestr("greeting-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr("greeting-1.0.dist-info/RECORD", "")
+    manifest = '{"name": "greeting", "version": "1.0.0"}'
+    put(site.folder, {"package/package.json": manifest, "package/index.js": "exports.word = 'hello'"})
+    with tarfile.open(site.folder / "greeting.tgz", "w:gz") as archive:
+        archive.add(site.folder / "package", "package")
+    return site
+
+
+@pytest.fixture
+def project(context, settings, tmp_path):
+    """As uv leaves it: no pip, an editable install, and an interpreter elsewhere behind a link for its version."""
+    pythons = tmp_path / "pythons"
+    (pythons / "cpython-full/bin").mkdir(parents=True)
+    shutil.copy(BASE_PYTHON, pythons / "cpython-full/bin")
+    (pythons / "cpython-full/lib").mkdir()
+    for entry in Path(sys.base_prefix, "lib").glob("*python3*"):
+        (pythons / "cpython-full/lib" / entry.name).symlink_to(entry)
+    (pythons / "cpython").symlink_to(pythons / "cpython-full")
+    settings.KREBS_PYTHON_ROOTS = [pythons]
+    files = {
+        ".venv/pyvenv.cfg": f"home = {pythons}/cpython/bin\n",
+        f".venv/lib/{VERSION}/site-packages/project.pth": f"{context.workspace}/src\n",
+        ".venv/bin/activate": "",
+        "src/project.py": "WHERE = 'original'",
+    }
+    put(context.workspace, files)
+    (context.workspace / ".venv/bin/python").symlink_to(pythons / "cpython/bin" / VERSION)
+    (context.workspace / ".venv/bin/python3").symlink_to("python")
+    return pythons / "cpython"
+
+
+def test_the_projects_environment_serves_shell_and_python_with_its_interpreter_read_only(context, project):
+    expected = f"{context.workspace}/.venv {project} original\n"
+    assert py(context, WHICH).text == sh(context, f"python -c '{WHICH}'").text == expected
+    assert "Read-only" in sh(context, f"touch {project}/bin/x").text
+
+
+def test_an_environment_made_with_copies_is_found_too(context, project):
+    (context.workspace / ".venv/bin/python").unlink()
+    shutil.copy(BASE_PYTHON, context.workspace / ".venv/bin/python")
+    assert py(context, WHICH).text == f"{context.workspace}/.venv {project} original\n"
+
+
+def test_a_link_in_the_environment_mounts_only_known_installations(context, project, settings):
+    settings.KREBS_PYTHON_ROOTS = []
+    result = sh(context, f"test -e {project}")
+    assert result.exit_code == 1
+    assert ".venv is not used" in result.text
+    assert "KREBS_PYTHON_ROOTS" in result.text
+
+
+def test_a_clone_borrows_the_environment_and_imports_resolve_to_it(context, project, tmp_path):
+    put(context.workspace, {"node_modules/word/index.js": "module.exports = 'lent'"})
+    put(tmp_path, {"clone/src/project.py": "WHERE = 'clone'"})
+    before = names_in(context.workspace)
+    clone = replace(context, workspace=tmp_path / "clone", sandbox=StandInSettings(stands_for=str(context.workspace)))
+    assert py(clone, WHICH).text.endswith(" clone\n")
+    assert js(clone, "console.log(require('word'))").text == "lent\n"
+    assert (
+        sh(clone, "git init -q; touch .venv/x 2>&-; rm -r src/__p*; git add -A; git ls-files").text
+        == "src/project.py\n"
+    )
+    with rehearse(clone) as rehearsal:
+        assert py(rehearsal.context, WHICH).text.endswith(" clone\n")
+    assert names_in(context.workspace) == before
+
+
+def test_commits_carry_the_author_of_the_sandboxs_environment(context):
+    commit = "git init -q; git commit -qm Work --allow-empty; git log -1 --format='%an <%ae>, %cn'"
+    assert sh(context, commit).text == "Krebs agent <agent@krebs.invalid>, Krebs agent\n"
+    limits(context, environment={"GIT_AUTHOR_NAME": "fixer", "GIT_AUTHOR_EMAIL": "fixer@example.com"})
+    assert sh(context, commit).text == "fixer <fixer@example.com>, fixer\n"
+
+
+def test_an_agent_installs_into_its_own_environment_from_an_allowed_domain(context, index, tmp_path):
+    install = f"pip install -q --retries 0 -i {index.url}/simple greeting"
+    rules(context, allowed_domains=[index.host])
+    result = sh(context, f"{install} && npm install -g --no-audit {index.url}/greeting.tgz")
+    assert result.success, result.text
+    assert py(context, "import greeting; print(greeting.WORD)").text == "hello\n"
+    assert js(context, "console.log(require('greeting').word)").text == "hello\n"
+    assert names_in(context.workspace) == []
+    assert not py(replace(context, home=tmp_path / "another"), "import greeting").success
+
+
+def test_pip_installs_for_a_project_that_has_no_pip(context, project, index):
+    rules(context, allowed_domains=[index.host])
+    result = sh(context, f"pip install -q -i {index.url}/simple greeting && python -c 'import greeting'")
+    assert result.success, result.text
+    assert (context.workspace / f".venv/lib/{VERSION}/site-packages/greeting.py").exists()
+
+
+def test_ready_packages_are_installed_once_and_need_no_network(context, index, settings, tmp_path, monkeypatch):
+    settings.KREBS_CACHE = tmp_path / "cache"
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_INDEX_URL", f"{index.url}/simple")
+    limits(context, packages=["greeting>=1"])
+    assert py(context, "import greeting; print(greeting.WORD)").text == "hello\n"
+    index.asked.clear()
+    another = replace(context, home=tmp_path / "another")
+    assert "Read-only" in py(another, "import greeting; open(greeting.__file__, 'w')").text
+    assert index.asked == []
+    limits(context, packages=["absent"])
+    assert "The packages absent are not ready. They could not be installed" in py(context, "import absent").text
+
+
+@pytest.mark.parametrize("name", ["--index-url=x", "./folder", "x @ file:///tmp/x", ""])
+def test_a_package_is_a_name_and_nothing_else(name):
+    with pytest.raises(ValidationError):
+        SandboxSettings(packages=[name])
