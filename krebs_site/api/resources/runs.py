@@ -44,7 +44,11 @@ class NewRunSerializer(Input):
     session = serializers.CharField(
         required=False, allow_blank=True, allow_null=True, help_text="A key. Else the run gets a new session."
     )
-    strategy = serializers.CharField(required=False, allow_blank=True)
+    strategy = serializers.CharField(
+        required=False, allow_blank=True, help_text="direct, planned, iterative or parallel. Else the agent's own."
+    )
+    criteria = serializers.ListField(child=Text(), required=False, help_text="What must hold for the run to succeed.")
+    check = Text(required=False, allow_blank=True, help_text="A command that must exit with 0, such as the tests.")
 
 
 class RunFilter(filters.FilterSet):
