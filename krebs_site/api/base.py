@@ -4,15 +4,22 @@ from collections.abc import Callable
 from typing import Any, ClassVar, cast
 
 from django.contrib.auth.models import AnonymousUser, User
+from django.db import connection
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework.decorators import action
+from rest_framework.exceptions import NotFound
 from rest_framework.fields import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 from rest_framework.views import APIView
 from rest_framework.viewsets import GenericViewSet
+
+from agents.models import Agent
+from krebs_site.api.authentication import BearerAuthentication
+from krebs_site.api.credentials import Credential
+from krebs_site.api.naming import agent_named
 
 Shape = type[BaseSerializer]
 
@@ -34,6 +41,28 @@ class Endpoint(APIView):
         given = shape(data=self.request.data if data is None else data, context={"request": self.request}, **options)
         given.is_valid(raise_exception=True)
         return dict(given.validated_data)
+
+    def credential_for_waiting(self) -> Credential:
+        """It also gives the request's connection back, or twenty callers who wait would take the whole pool."""
+        connection.close()
+        token: Any = self.request.auth
+        return Credential(token_id=token.id) if token else Credential(session_key=self.request.session.session_key)
+
+
+class ProtocolEndpoint(Endpoint):
+    """Speaks another's protocol. It takes tokens only, and is no part of the OpenAPI description."""
+
+    authentication_classes = [BearerAuthentication]
+    schema = None
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        # Clients of streams accept only text/event-stream, and still need their errors.
+        return super().perform_content_negotiation(request, force=True)
+
+    def agent_named(self, name: str) -> Agent:
+        if agent := agent_named(self.user, name):
+            return agent
+        raise NotFound(f"You have no agent named {name[:100]}.")
 
 
 class Resource(Endpoint, GenericViewSet):

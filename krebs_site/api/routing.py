@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import path
 
-websocket_urlpatterns: list[URLPattern] = []
+from krebs_site.api.sockets import RunEvents
+
+websocket_urlpatterns = [path("ws/v1/runs/<uuid:run_id>/", RunEvents.as_asgi())]

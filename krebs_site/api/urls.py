@@ -13,7 +13,11 @@ from rest_framework.routers import SimpleRouter
 
 from krebs_site.api import resources
 from krebs_site.api.base import Endpoint, Resource
+from krebs_site.api.chat import ChatCompletions, Models
 from krebs_site.api.errors import failure
+from krebs_site.api.mcp import McpEndpoint
+from krebs_site.api.resources.calls import Tools
+from krebs_site.api.resources.policies import SiteBaseline
 
 
 class NoSuchRoute(Endpoint):
@@ -36,6 +40,11 @@ def resource_routes() -> list[Any]:
 urlpatterns = [
     path("api/v1/schema/", SpectacularAPIView.as_view(renderer_classes=[JSONRenderer]), name="api-schema"),
     path("api/v1/docs/", login_required(TemplateView.as_view(template_name="api/docs.html")), name="api-docs"),
+    path("api/v1/baseline/", SiteBaseline.as_view()),
+    path("api/v1/tools/", Tools.as_view()),
     path("api/v1/", include(resource_routes())),
+    re_path(r"^v1/models(?:/(?P<name>.+?))?/?$", Models.as_view()),
+    re_path(r"^v1/chat/completions/?$", ChatCompletions.as_view()),
+    re_path(r"^mcp/(?P<name>.+?)/?$", McpEndpoint.as_view()),
     re_path(r"^(?:api|v1|mcp)/", NoSuchRoute.as_view()),
 ]

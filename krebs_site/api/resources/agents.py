@@ -1,3 +1,4 @@
+import json
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -6,6 +7,7 @@ from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import mixins, serializers
 from rest_framework.fields import Field
+from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -112,10 +114,11 @@ class Agents(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource):
     @extend_schema(request=AgentChangeSerializer)
     def partial_update(self, request: Request, pk: str) -> Response:
         """`permissions` and `behavior` change key by key. Only administrators loosen a policy."""
-        agent, values = self.get_object(), self.read(AgentChangeSerializer, partial=True)
-        if values.get("workspace") == str(agent.workspace.root):
-            del values["workspace"]
-        return self.show(self.save(update_agent, agent, **values))
+        agent = self.get_object()
+        # What was read can be sent back: a field that stands as it is, even a read-only one, is no change.
+        shown = json.loads(JSONRenderer().render(self.get_serializer(agent).data))
+        changes = {name: value for name, value in request.data.items() if name not in shown or value != shown[name]}
+        return self.show(self.save(update_agent, agent, **self.read(AgentChangeSerializer, changes, partial=True)))
 
     @transaction.atomic
     def save(self, action: Callable[..., Agent], *subject: Agent, **values: Any) -> Agent:

@@ -1,0 +1,34 @@
+"""What a caller proved themselves with, kept so that a long connection can be checked again."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib import auth
+from django.contrib.auth.models import User
+from django.http import HttpRequest
+
+from agents.access import agents_for
+
+
+@dataclass(frozen=True)
+class Credential:
+    """One of a token, a browser's session, or a user whom a command on the server named."""
+
+    token_id: UUID | None = None
+    session_key: str | None = None
+    user_id: int | None = None
+
+    def user(self) -> User | None:
+        if self.session_key:
+            request = HttpRequest()
+            request.session = import_module(settings.SESSION_ENGINE).SessionStore(self.session_key)
+            visitor = auth.get_user(request)
+            return visitor if isinstance(visitor, User) else None
+        active = User.objects.filter(is_active=True)
+        return (active.filter(api_tokens=self.token_id) if self.token_id else active.filter(pk=self.user_id)).first()
+
+    def may_see(self, run_id: UUID) -> bool:
+        user = self.user()
+        return user is not None and agents_for(user).filter(runs=run_id).exists()

@@ -1,0 +1,51 @@
+from django.db.models import QuerySet
+from django_filters import rest_framework as filters
+from rest_framework import mixins, serializers
+
+from agents.access import agents_for
+from agents.models import Execution
+from krebs_site.api.base import Resource
+
+
+class ExecutionSerializer(serializers.ModelSerializer):
+    id = serializers.CharField()
+    agent_id = serializers.UUIDField()
+    memory_id = serializers.UUIDField()
+    task_id = serializers.UUIDField(allow_null=True, help_text="The run.")
+    message_id = serializers.CharField(allow_null=True, help_text="The reply that made the call.")
+
+    class Meta:
+        model = Execution
+        fields = [
+            *("id", "execution_id", "agent_id", "memory_id", "task_id", "task_type", "task_description", "message_id"),
+            *("tool_id", "tool_name", "tool_category", "input", "output", "success", "exit_code", "status"),
+            *("execution_time_ms", "memory_used_mb", "tokens_used", "created_at", "started_at", "completed_at"),
+            *("verdict", "rule", "policy_version", "baseline_version", "paths", "hosts", "changes"),
+            *("approved_by", "denied_by", "denial_reason", "rating", "rating_note"),
+        ]
+
+
+class ExecutionFilter(filters.FilterSet):
+    run = filters.UUIDFilter("task")
+    agent = filters.UUIDFilter()
+    memory = filters.UUIDFilter()
+    tool = filters.CharFilter("tool_id")
+    status = filters.MultipleChoiceFilter(choices=Execution.Status.choices, distinct=False)
+    created = filters.IsoDateTimeFromToRangeFilter("created_at")
+
+    class Meta:
+        model = Execution
+        fields = ["tool_id", "tool_category", "success", "verdict"]
+
+
+class Executions(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource):
+    """Tool calls, whether they ran or not. Oldest first within a run, and otherwise newest first."""
+
+    route = "executions"
+    serializer_class = ExecutionSerializer
+    filterset_class = ExecutionFilter
+
+    def get_queryset(self) -> QuerySet[Execution]:
+        of_one_run = self.request and self.request.query_params.get("run")
+        visible = Execution.objects.filter(agent__in=agents_for(self.user)).defer("snapshot")
+        return visible.order_by("id" if of_one_run else "-id")
