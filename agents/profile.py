@@ -49,6 +49,7 @@ class Profile:
     @cached_property
     def sandbox(self) -> SandboxSettings:
         own = SandboxSettings.model_validate(self.agent.sandbox)
+        own = own.model_copy(update={"environment": {"GIT_AUTHOR_NAME": self.agent.name, **own.environment}})
         return own if not self.parent or self.parent.sandbox.network else own.model_copy(update={"network": False})
 
     @cached_property
