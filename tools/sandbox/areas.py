@@ -20,18 +20,17 @@ MAX_AREAS = 900
 
 def private_paths() -> dict[str, Access]:
     """The server's data is hidden, and the code that it runs is read-only, whatever a mount contains."""
-    code = [*_own_code(), settings.KREBS_CACHE, settings.KREBS_PROGRAMS]
+    code = [settings.KREBS_CACHE, settings.KREBS_PROGRAMS]
     data = [settings.KREBS_HOME, *settings.KREBS_PRIVATE_PATHS]
-    return {os.path.realpath(path): Access.READ for path in code} | {
-        os.path.realpath(path): Access.HIDDEN for path in data
-    }
+    read_only = dict.fromkeys([*_own_code(), *map(os.path.realpath, code)], Access.READ)
+    return read_only | dict.fromkeys(map(os.path.realpath, data), Access.HIDDEN)
 
 
 @cache
-def _own_code() -> list[Path]:
+def _own_code() -> list[str]:
     top = Path(__file__).resolve().parents[2]
     packages = ("krebs_site", "agents", "tools", "memory", "templates", "static")
-    return [Path(sys.prefix), Path(sys.base_prefix), *(top / name for name in packages)]
+    return [os.path.realpath(path) for path in (sys.prefix, sys.base_prefix, *(top / name for name in packages))]
 
 
 def areas_of(mount: Mount, private: dict[str, Access], policy: Policy | None = None, under: str = ".") -> list[Area]:

@@ -15,7 +15,7 @@ from tools.sandbox.folders import job_folders
 from tools.sandbox.interpreters import read_only
 from tools.sandbox.plan import Access, Plan
 from tools.sandbox.settings import Mount, RehearsalSettings
-from tools.sandbox.toolchain import find_toolchain
+from tools.sandbox.toolchain import find_toolchain, system_areas
 from tools.sandbox.workspace import borrowed, workspace_areas, workspace_path
 
 if TYPE_CHECKING:
@@ -53,11 +53,12 @@ def lay_out(context: ToolContext, folder: Path, extra_mounts: Sequence[Mount], *
         lasting.append(read_only(scratch))
     mounts = [*lasting, read_only(folder), *extra_mounts]
 
+    programs = [area for each in toolchain.mounts for area in areas_of(each, private)]
     lent = [Path(mount.target) for mount in borrowed(context)]
     return Plan(
         settings=context.sandbox,
         areas=outermost_first([*(area for each in mounts for area in areas_of(each, private)), *workspace]),
-        system=[area for each in toolchain.mounts for area in areas_of(each, private)],
+        system=[*system_areas(frozenset(private.items())), *programs],
         folder=folder,
         home=home,
         environment=ENVIRONMENT | git.configure(workspace, folder, lent) | toolchain.environment,

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 from tools.results import ToolError
 from tools.sandbox import interpreters, packages
+from tools.sandbox.areas import areas_of
 from tools.sandbox.interpreters import read_only
-from tools.sandbox.plan import INSIDE
+from tools.sandbox.plan import INSIDE, Access, Area
 from tools.sandbox.settings import Mount
 from tools.sandbox.workspace import borrowed, workspace_path
 
@@ -45,7 +46,7 @@ def find_toolchain(context: ToolContext, home: Path) -> Toolchain:
             "NODE_PATH": f"{home}/.local/lib/node_modules",
         },
         path=[f"{workspace_path(context)}/node_modules/.bin", f"{home}/.local/bin"],
-        mounts=[*_system_mounts(), read_only(INSIDE)],
+        mounts=[],
     )
     # A container has its image's interpreters.
     if context.sandbox.kind != "docker":
@@ -89,6 +90,8 @@ def _add_project_python(found: Toolchain, context: ToolContext) -> None:
 
 
 @cache
-def _system_mounts() -> list[Mount]:
+def system_areas(private: frozenset[tuple[str, Access]]) -> list[Area]:
+    """The same for every command."""
     found = [read_only(path) for pattern in SYSTEM for path in Path("/").glob(pattern) if path.exists()]
-    return found + interpreters.installation(Path(sys.base_prefix))
+    found += [read_only(INSIDE), *interpreters.installation(Path(sys.base_prefix))]
+    return [area for mount in found for area in areas_of(mount, dict(private))]

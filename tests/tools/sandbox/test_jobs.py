@@ -17,7 +17,7 @@ from django.conf import settings
 settings.KREBS_HOME = pathlib.Path(sys.argv[1])
 from tools.builtin.shell import shell
 from tools.context import ToolContext
-context = ToolContext(workspace=pathlib.Path(sys.argv[2]), home=pathlib.Path(sys.argv[3]), run_id=uuid.UUID(sys.argv[4]))
+context = ToolContext(pathlib.Path(sys.argv[2]), pathlib.Path(sys.argv[3]), run_id=uuid.UUID(sys.argv[4]))
 print(shell.function(context, command=sys.argv[5], background=True).data["job"], flush=True)
 time.sleep(300)
 """

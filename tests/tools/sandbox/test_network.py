@@ -73,7 +73,8 @@ def test_a_command_reaches_the_server_that_it_started(context):
     rules(context, allowed_domains=["example.test"])
     code = """
         const server = require("http").createServer((request, reply) => reply.end("mine"));
-        server.listen(8000, async () => { console.log(await (await fetch("http://localhost:8000")).text()); process.exit() });
+        server.listen(8000);
+        fetch("http://localhost:8000").then(r => r.text()).then(console.log).then(process.exit);
     """
     assert js(context, code).text == "mine\n"
     assert context.network.requests == 0

@@ -143,3 +143,11 @@ def test_none_takes_the_admin_level_and_no_rule_that_it_cannot_enforce(context, 
     put(context.workspace, {".env": "x"})
     with pytest.raises(ToolError, match=r"cannot protect .*\.env"):
         sh(context, "true")
+
+
+def test_a_managed_skill_can_be_mounted_though_it_lies_in_the_servers_data(context, settings, tmp_path):
+    settings.KREBS_HOME, settings.KREBS_MANAGED_SKILLS = tmp_path / "krebs", tmp_path / "krebs/skills"
+    put(settings.KREBS_MANAGED_SKILLS, {"sample/run.sh": "echo ran"})
+    folder = str(settings.KREBS_MANAGED_SKILLS / "sample")
+    limits(context, mounts=[Mount(source=folder, target=folder)])
+    assert sh(context, f"sh {folder}/run.sh").text == "ran\n"

@@ -4,12 +4,13 @@ It reads an order from the control socket, with the descriptors for input, outpu
 answers with a line. When the worker closes its end, or dies, the command is killed.
 """
 
+# Every command waits for these imports. The public modules would add a third to its start.
+import _ctypes
 import _signal
 import _socket
 import _thread
-import ctypes
 import marshal
-import os
+import posix as os
 import resource
 import sys
 import time
@@ -55,7 +56,7 @@ def offer_proxy(control: _socket.socket, port: int) -> None:
 
 def check_mounts(expected: dict[str, int]) -> None:
     for path, inode in expected.items():
-        if os.stat(path).st_ino != inode:  # noqa: PTH116
+        if os.stat(path).st_ino != inode:
             raise OSError(0, f"{path} changed while it was starting. Try again")
 
 
@@ -98,11 +99,22 @@ def become(order: dict, stdin: int, output: int, channel: _socket.socket) -> Non
             limit(resource.RLIMIT_NPROC, order["tasks"])
         # RLIMIT_AS would break Node, which reserves far more than it uses.
         limit(resource.RLIMIT_DATA, order["memory"])
-        os.execvpe(order["argv"][0], order["argv"], order["environment"])
+        execute(order["argv"], order["environment"])
     except Exception as error:
-        os.write(2, os.fsencode(f"{step}: {getattr(error, 'strerror', error)}\n"))
+        os.write(2, f"{step}: {getattr(error, 'strerror', error)}\n".encode(errors="replace"))
     finally:
         os._exit(127)
+
+
+def execute(argv: list[str], environment: dict[str, str]) -> None:
+    name = argv[0]
+    paths = [name] if "/" in name else [f"{folder or '.'}/{name}" for folder in environment["PATH"].split(":")]
+    for path in paths[:-1]:
+        try:
+            os.execve(path, argv, environment)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            continue
+    os.execve(paths[-1], argv, environment)
 
 
 def limit(kind: int, value: int) -> None:
@@ -144,15 +156,16 @@ def watch(control: _socket.socket, order: dict, report: dict) -> None:
 
 
 def free_bytes(paths: list[str]) -> int:
-    disks = {os.stat(path).st_dev: os.statvfs(path) for path in paths if os.access(path, os.F_OK)}  # noqa: PTH116
+    disks = {os.stat(path).st_dev: os.statvfs(path) for path in paths if os.access(path, os.F_OK)}
     return sum(disk.f_bfree * disk.f_frsize for disk in disks.values())
 
 
 def main() -> None:
     # The command runs as the same user, and must not read or trace this process.
-    libc = ctypes.CDLL(None)
-    if libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) or libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
-        sys.exit("prctl was refused")
+    prctl = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[attr-defined,arg-type]
+    for option, value in (PR_SET_DUMPABLE, 0), (PR_SET_CHILD_SUBREAPER, 1):
+        if _ctypes.call_function(prctl, (option, value, 0, 0, 0)):
+            sys.exit("prctl was refused")
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     control = connect()
     order, (stdin, output, *_) = receive(control)

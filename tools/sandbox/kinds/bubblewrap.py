@@ -80,7 +80,7 @@ def _is_link_into_usr(area: Area) -> bool:
 def _open_exactly(path: Path) -> int:
     """Another command may have put a link in its place since the rules were applied."""
     descriptor = os.open(path, os.O_PATH)
-    if Path(f"/proc/self/fd/{descriptor}").readlink() != path:
+    if os.readlink(f"/proc/self/fd/{descriptor}") != str(path):  # noqa: PTH115 (several times quicker)
         os.close(descriptor)
         raise ToolError(f"{path} changed while the sandbox was starting, so nothing was run. Try again.")
     return descriptor

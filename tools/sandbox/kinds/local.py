@@ -4,14 +4,18 @@ import socket
 import subprocess
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from tools.results import ToolError
 from tools.sandbox import identity
+from tools.sandbox.inside import init
 from tools.sandbox.interpreters import BASE_PYTHON
-from tools.sandbox.plan import INSIDE, Access, Plan, Started
+from tools.sandbox.plan import Access, Plan, Started
 from tools.sandbox.settings import SandboxSettings
 
 INTERPRETER = (str(BASE_PYTHON), "-S", "-B", "-X", "utf8")
+# As a module it comes compiled: importing it here has seen to that.
+START = f"import sys; sys.path[0] = {str(Path(init.__file__).resolve().parent)!r}; import init; init.main()"
 KILL_SECONDS = 5.0
 
 
@@ -22,7 +26,7 @@ class Local:
         control, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [*wrapper, *INTERPRETER, str(INSIDE / "init.py")],
+                [*wrapper, *INTERPRETER, "-c", START],
                 stdin=theirs,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
