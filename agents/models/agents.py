@@ -23,7 +23,7 @@ class AutonomyLevel(models.TextChoices):
 def default_toolsets() -> list[str]:
     from tools.registry import DEFAULT_TOOLSETS
 
-    return sorted({*DEFAULT_TOOLSETS, "skills"})
+    return sorted({*DEFAULT_TOOLSETS, "people", "skills"})
 
 
 def every_skill() -> list[str]:

@@ -79,7 +79,7 @@ def ask(state: RunState, first: Execution, judged: Judged) -> Next:
     for later in state.calls[state.calls.index(first) + 1 :]:
         if later_judged := screen(state, later):
             calls.append((later, later_judged))
-    pending = {id: request for id, request in state.requests.items() if request.pending}
+    pending = {call: request for call, request in state.requests.items() if request.pending}
     if first.id not in pending:
         return Ask(askable(state, calls))
     for execution, judged in calls:

@@ -82,9 +82,8 @@ def step_for(state: RunState) -> Step | None:
         size = estimate_tokens(Request("", prefix.system, turns, prefix.tools)).likely
     if size < FULL_AT * state.window(state.model) and not state.run.context_full:
         return None
-    groups = [
-        (id, [turn for _, turn in entries]) for id, entries in groupby(state.history.entries, lambda e: e[0]) if id
-    ]
+    by_message = groupby(state.history.entries, lambda entry: entry[0])
+    groups = [(message_id, [turn for _, turn in entries]) for message_id, entries in by_message if message_id]
     # With only the task left there is nothing to gain, and the provider has the last word.
     if not groups or (len(groups) == 1 and groups[0][1][0].role == "user"):
         return None

@@ -90,7 +90,7 @@ class Worker:
         if not holds:
             return
         mine = Run.objects.filter(holder=self.id)
-        requests = {(id, fence): asked for id, fence, asked in mine.values_list("id", "fence", "requested")}
+        requests = {(run, fence): asked for run, fence, asked in mine.values_list("id", "fence", "requested")}
         for hold in holds:
             requested = requests.get((hold.run_id, hold.fence))
             if requested is None:

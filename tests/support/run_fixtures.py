@@ -1,4 +1,4 @@
-"""Runs through the real loop, in the test's own process. Only the broker's wake-up is left out: `work` stands for it."""
+"""Runs through the real loop, in the test's own process. `work` stands for the broker's wake-up."""
 
 import itertools
 import threading

@@ -1,0 +1,107 @@
+import pytest
+from django.conf import settings
+from django.contrib.auth.models import Permission, User
+
+from agents.actions.agents import create_agent, update_agent
+from agents.actions.policies import explain, restore_policy
+from agents.actions.setup import prepare_site
+from agents.errors import Forbidden, Invalid
+from agents.models import Agent
+from agents.profile import Profile
+
+
+@pytest.fixture
+def builder(transactional_db):
+    user = User.objects.create_user("builder")
+    user.user_permissions.add(Permission.objects.get(codename="add_agent"))
+    return user
+
+
+def test_a_new_agent_is_ready_with_about_a_dozen_tools(agent):
+    tools = {tool.id for tool in Profile.load(agent.id).tools}
+
+    assert [change.after for change in agent.state_changes.order_by("id")] == ["initializing", "ready"]
+    assert tools >= {"file.read", "file.delete", "code.shell", "code.python", "code.node", "net.http", "memory.save"}
+    assert len(tools) < 20
+
+
+@pytest.mark.parametrize(
+    ("values", "field"),
+    [
+        ({"name": " "}, "name"),
+        ({"model": "claude"}, "model"),
+        ({"autonomy_level": "reckless"}, "autonomy_level"),
+        ({"permissions": {"allowed_paths": "data/"}}, "allowed_paths"),
+        ({"permissions": {"allowed_paths": ["../up"]}}, "allowed_paths"),
+        ({"permissions": {"alowed_paths": []}}, "permissions"),
+        ({"behavior": {"max_steps": 0}}, "behavior"),
+        ({"behavior": {"planing": True}}, "behavior"),
+        ({"sandbox": {"kind": "none"}}, "sandbox"),
+        ({"toolsets": ["magic"]}, "toolsets"),
+        ({"workspace": "relative"}, "workspace"),
+        ({"workspace": "/no/such/folder"}, "workspace"),
+        ({"workspace": str(settings.KREBS_HOME)}, "workspace"),
+    ],
+)
+def test_bad_input_names_its_field_and_makes_nothing(db, values, field):
+    with pytest.raises(Invalid) as refusal:
+        create_agent(None, **{"name": "Analyst", "model": "ollama/qwen3"} | values)
+
+    assert refusal.value.details["field"] == field
+    assert not Agent.objects.exists()
+
+
+def test_a_workspace_is_one_real_path_and_is_never_nested(make_agent, tmp_path):
+    (tmp_path / "repo/src").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("repo")
+    first = make_agent(workspace=str(tmp_path / "repo"))
+
+    assert make_agent(workspace=f"{tmp_path}/link/").workspace == first.workspace
+    for nested in (tmp_path, tmp_path / "repo/src"):
+        with pytest.raises(Invalid, match="nested"):
+            make_agent(workspace=str(nested))
+
+
+@pytest.mark.parametrize(
+    "looser",
+    [
+        {"autonomy_level": "fully_autonomous"},
+        {"permissions": {"allowed_domains": ["example.com"]}},
+        {"behavior": {"max_steps": 201}},
+        {"sandbox": {"mounts": [{"source": "/srv", "target": "/srv"}]}},
+        {"backend": {"kind": "state"}},
+        {"workspace": "/srv"},
+    ],
+)
+def test_only_administrators_loosen(builder, looser):
+    with pytest.raises(Forbidden):
+        create_agent(builder, name="Mine", model="ollama/qwen3", **looser)
+    with pytest.raises(Forbidden):
+        update_agent(builder, create_agent(builder, name="Mine", model="ollama/qwen3"), **looser)
+
+
+def test_an_owner_tightens_and_an_administrator_restores(builder, admin):
+    agent = create_agent(builder, name="Mine", model="ollama/qwen3", behavior={"planning": True})
+    update_agent(builder, agent, permissions={"forbidden_tools": ["file.*"]}, behavior={"max_steps": 5})
+    assert explain(builder, agent, "file.read", {"path": "a"}).outcome == "deny"
+    assert agent.behavior == {"planning": True, "max_steps": 5}
+
+    first = agent.policy_versions.get(number=1)
+    with pytest.raises(Forbidden):
+        restore_policy(builder, first)
+    restore_policy(admin, first)
+
+    agent.refresh_from_db()
+    assert (agent.policy_version, agent.behavior) == (3, {"planning": True})
+    assert explain(builder, agent, "file.read", {"path": "a"}).outcome == "allow"
+
+
+def test_a_site_has_no_password_and_with_a_key_one_ready_agent(db, monkeypatch):
+    assert not prepare_site().has_usable_password()
+    assert not Agent.objects.exists()
+
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "test-key")
+    prepare_site()
+    prepare_site()
+
+    assert [(agent.state, agent.model[:10]) for agent in Agent.objects.all()] == [("ready", "anthropic/")]

@@ -1,0 +1,77 @@
+import threading
+import uuid
+from datetime import timedelta
+
+import pytest
+from django.contrib.auth.models import User
+from django.db import connection
+from django.db.models import F
+
+from agents.actions.lanes import set_lane_limit
+from agents.actions.runs import start_run
+from agents.errors import Forbidden, Invalid
+from agents.lanes import lane_loads
+from agents.models import Run
+from agents.runtime.claims import claim
+from agents.runtime.worker import Worker
+from tests.support.scripted_model import call, script
+
+
+def side_by_side(jobs):
+    together = threading.Barrier(len(jobs))
+
+    def do(job):
+        together.wait()
+        job()
+        connection.close()
+
+    threads = [threading.Thread(target=do, args=[job]) for job in jobs]
+    [thread.start() for thread in threads]
+    [thread.join() for thread in threads]
+
+
+def load(name):
+    return next(lane for lane in lane_loads() if lane.name == name)
+
+
+def test_a_limit_holds_across_workers_and_the_first_come_is_first_served(admin, agent, worker):
+    set_lane_limit(admin, "main", 2)
+    runs = [start_run(admin, agent, script({"delay": 0.2})) for _ in range(8)]
+    other = Worker()
+    other.start()
+    side_by_side([worker.work, other.work] * 3)
+    other.stop()
+
+    done = list(Run.objects.filter(status="completed").order_by("started_at"))
+    assert done == runs
+    assert max(sum(r.started_at <= run.started_at < r.finished_at for r in done) for run in done) == 2
+    assert load("main").mean_wait > 0.2
+
+
+def test_a_full_lane_reports_its_queue_and_holds_up_no_other(admin, agent):
+    set_lane_limit(admin, "main", 1)
+    for lane in ("main", "main", "main", "cron"):
+        start_run(admin, agent, "Work.", lane=lane)
+    Run.objects.update(runnable_at=F("runnable_at") - timedelta(minutes=5))
+    side_by_side([lambda: claim(uuid.uuid4())] * 6)
+
+    assert [(load(name).working, load(name).queued) for name in ("main", "cron", "agent")] == [(1, 2), (1, 0), (0, 0)]
+    assert load("main").longest_wait >= 300
+    set_lane_limit(admin, "main", 2)
+    assert (bool(claim(uuid.uuid4())), claim(uuid.uuid4())) == (True, None)
+
+
+def test_a_run_that_waits_for_a_person_holds_no_place(admin, agent, perform):
+    set_lane_limit(admin, "main", 1)
+
+    assert perform(agent, call("code.shell", command="touch a")).status == "waiting"
+    assert perform(agent, "Done.").status == "completed"
+    assert (load("main").working, load("main").queued) == (0, 0)
+
+
+def test_only_administrators_set_sound_limits(admin):
+    with pytest.raises(Forbidden):
+        set_lane_limit(User.objects.create_user("stranger"), "main", 3)
+    for name, limit in (("main", 0), ("fast", 1)):
+        with pytest.raises(Invalid):
+            set_lane_limit(admin, name, limit)
