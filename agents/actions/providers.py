@@ -1,5 +1,6 @@
 """Connecting model providers, and trying them out."""
 
+import re
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -36,6 +37,39 @@ class Trial:
     models: list[str]
     reply: str
     seconds: float
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A provider as people are shown it."""
+
+    name: str
+    kind: str
+    base_url: str
+    has_key: bool
+    account: ProviderAccount | None
+
+    @property
+    def from_environment(self) -> bool:
+        return self.account is None
+
+    @property
+    def kind_name(self) -> str:
+        return Kind(self.kind).label
+
+    def stored_account(self) -> ProviderAccount:
+        if self.account is None:
+            raise Conflict(f"{self.name} comes from the environment. Change it there, or connect one of that name.")
+        return self.account
+
+
+def connections(actor: Actor) -> dict[str, Connection]:
+    require_administrator(actor, "see how model providers are connected")
+    accounts = {account.name: account for account in ProviderAccount.objects.all()}
+    return {
+        name: Connection(name, to.kind, re.sub(r"[^/]*@|\?.*", "", to.base_url), bool(to.api_key), accounts.get(name))
+        for name, to in sorted(model_access.endpoints().items())
+    }
 
 
 def connect_provider(actor: Actor, *, check: bool = True, **values: str) -> ProviderAccount:

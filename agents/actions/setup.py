@@ -6,6 +6,7 @@ from django.db import transaction
 
 from agents.actions.agents import create_agent
 from agents.actions.policies import change_baseline
+from agents.actions.providers import try_provider
 from agents.model_access import suggested_model
 from agents.models import Agent, Baseline, Lane
 
@@ -20,6 +21,12 @@ def prepare_site() -> User:
         change_baseline(None, {})
     create_first_agent(admin)
     return admin
+
+
+def start_with_model(actor: User, provider: str, model: str, name: str) -> Agent:
+    """An agent on a model that has just answered."""
+    try_provider(actor, provider, model)
+    return create_agent(actor, name=name, model=f"{provider}/{model}")
 
 
 def create_first_agent(owner: User) -> Agent | None:

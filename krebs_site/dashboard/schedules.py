@@ -1,0 +1,124 @@
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.db.models import OuterRef, Subquery
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from agents import cron
+from agents.access import agents_for, require_role
+from agents.actions import schedules
+from agents.errors import Invalid
+from agents.lifecycle import AgentState
+from agents.models import Occurrence, Role, Schedule
+from agents.runtime.health import scheduler_alive
+from krebs_site.dashboard.shell import Request, add_navigation, page_of, refusals_on
+
+
+class ScheduleForm(forms.Form):
+    name = forms.CharField(required=False, max_length=100)
+    task = forms.CharField(
+        widget=forms.Textarea({"rows": 5}), help_text="Each run starts afresh, and is told when it was due."
+    )
+    cron = forms.CharField(
+        label="Cron line",
+        initial="0 7 * * mon-fri",
+        widget=forms.TextInput({"class": "mono"}),
+        help_text="Minute, hour, day of month, month and day of week.",
+    )
+    time_zone = forms.CharField(initial="UTC", widget=forms.TextInput({"list": "zones"}))
+    overlap = forms.ChoiceField(label="If the last run has not ended", choices=Schedule.Overlap.choices)
+    catch_up = forms.ChoiceField(label="If times passed while Krebs was down", choices=Schedule.CatchUp.choices)
+
+    def clean_task(self) -> str:
+        return self.cleaned_data["task"].replace("\r\n", "\n")
+
+
+class NewScheduleForm(ScheduleForm):
+    agent = forms.ModelChoiceField(None, empty_label=None)
+    field_order = ["name", "agent"]
+
+
+def visible_schedule(request: Request, schedule_id: UUID) -> Schedule:
+    visible = Schedule.objects.filter(agent__in=agents_for(request.user))
+    return get_object_or_404(visible.select_related("agent"), id=schedule_id)
+
+
+def schedule_list(request: Request) -> HttpResponse:
+    newest = Occurrence.objects.filter(schedule=OuterRef("id")).order_by("-due_at").values("id")[:1]
+    rows = Schedule.objects.filter(agent__in=agents_for(request.user)).annotate(last_id=Subquery(newest))
+    page = page_of(request, rows.select_related("agent"), "name")
+    occurrences = Occurrence.objects.select_related("run").in_bulk([schedule.last_id for schedule in page])
+    for schedule in page:
+        schedule.last = occurrences.get(schedule.last_id)
+    may_create = agents_for(request.user, Role.OPERATOR).exists()
+    return render(request, "schedules/list.html", {"page": page, "may_create": may_create})
+
+
+def schedule_page(request: Request, schedule_id: UUID) -> HttpResponse:
+    schedule = visible_schedule(request, schedule_id)
+    page = page_of(request, schedule.occurrences.select_related("run"), "-due_at")
+    context = {"schedule": schedule, "page": page, "no_scheduler": not scheduler_alive()}
+    return render(request, "schedules/schedule.html", context)
+
+
+def create(request: Request) -> HttpResponse:
+    form: Any = NewScheduleForm(request.POST or None, initial={"agent": request.GET.get("agent")})
+    agents = agents_for(request.user, Role.OPERATOR).exclude(state=AgentState.TERMINATED)
+    form.fields["agent"].queryset = agents.order_by("name")
+    if form.is_valid():
+        with refusals_on(form):
+            return redirect(schedules.create_schedule(request.user, **form.cleaned_data))
+    return render(request, "schedules/form.html", {"form": form, "zones": cron.zone_names().values()})
+
+
+def change(request: Request, schedule_id: UUID) -> HttpResponse:
+    schedule = visible_schedule(request, schedule_id)
+    require_role(request.user, Role.OPERATOR, schedule.agent)
+    form = ScheduleForm(request.POST or None, initial=schedules.description(schedule))
+    if form.is_valid():
+        with refusals_on(form):
+            return redirect(schedules.update_schedule(request.user, schedule, **form.cleaned_data))
+    context = {"form": form, "schedule": schedule, "zones": cron.zone_names().values()}
+    return render(request, "schedules/form.html", context)
+
+
+def preview(request: Request) -> HttpResponse:
+    try:
+        line, zone = cron.checked_line(request.GET.get("cron", "")), cron.checked_zone(request.GET.get("time_zone", ""))
+    except Invalid as error:
+        return render(request, "schedules/_times.html", {"problem": str(error)})
+    return render(request, "schedules/_times.html", {"schedule": Schedule(cron=line, time_zone=zone)})
+
+
+@require_POST
+def run_now(request: Request, schedule_id: UUID) -> HttpResponse:
+    return redirect(schedules.run_schedule_now(request.user, visible_schedule(request, schedule_id)))
+
+
+@require_POST
+def switch(request: Request, schedule_id: UUID) -> HttpResponse:
+    schedule = visible_schedule(request, schedule_id)
+    return redirect(schedules.update_schedule(request.user, schedule, enabled=request.POST.get("to") == "on"))
+
+
+@require_POST
+def delete(request: Request, schedule_id: UUID) -> HttpResponse:
+    schedules.delete_schedule(request.user, visible_schedule(request, schedule_id))
+    return redirect("schedules")
+
+
+urlpatterns = [
+    path("schedules/", schedule_list, name="schedules"),
+    path("schedules/new/", create, name="schedule-new"),
+    path("schedules/preview/", preview, name="schedule-preview"),
+    path("schedules/<uuid:schedule_id>/", schedule_page, name="schedule"),
+    path("schedules/<uuid:schedule_id>/change/", change, name="schedule-change"),
+    path("schedules/<uuid:schedule_id>/run/", run_now, name="schedule-run"),
+    path("schedules/<uuid:schedule_id>/switch/", switch, name="schedule-switch"),
+    path("schedules/<uuid:schedule_id>/delete/", delete, name="schedule-delete"),
+]
+add_navigation("Schedules", "schedules", icon="clock", order=50)
