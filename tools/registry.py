@@ -10,6 +10,7 @@ from importlib.metadata import entry_points
 from types import ModuleType
 
 from tools.hooks import Hook
+from tools.results import ToolError
 from tools.spec import Tool
 
 logger = logging.getLogger(__name__)
@@ -89,6 +90,8 @@ class Registry:
                     problem = f"The plug-in {entry_point.name} ({entry_point.value}) was left out: {error!r}"
                     self._problems.append(problem)
                     logger.error(problem, exc_info=True)
+                    if group == "krebs.hooks":
+                        self._hooks.append(_refusing(entry_point.name))
 
     def _adopt(self, loaded: object) -> None:
         members = list(_members(loaded)) if isinstance(loaded, ModuleType) else [loaded]
@@ -102,6 +105,15 @@ class Registry:
         for tool in tools:
             self.register(tool)
         self._hooks += [member for member in members if isinstance(member, Hook) and member not in self._hooks]
+
+
+def _refusing(name: str) -> Hook:
+    """Hooks may be there to guard, so nothing runs without them."""
+
+    def refuse(*call: object) -> None:
+        raise ToolError(f"The hooks of the plug-in {name} did not load. An administrator must run `krebs doctor`.")
+
+    return Hook("before", "*", refuse)
 
 
 def _members(module: ModuleType) -> Iterator[Tool | Hook]:

@@ -109,7 +109,7 @@ def tool(
             parameters=parameters_of(function),
             category=category,
             toolset=toolset,
-            risk=risk,
+            risk=Risk(risk),
             **declared,
         )
 
@@ -118,9 +118,12 @@ def tool(
 
 def parameters_of(function: Callable[..., Any]) -> type[BaseModel]:
     hints = get_type_hints(function, include_extras=True)
+    parameters = list(inspect.signature(function).parameters.values())
+    if inspect.iscoroutinefunction(function) or not parameters or hints.get(parameters[0].name) is not ToolContext:
+        raise TypeError(f"{function.__name__} must be a plain def whose first parameter is `context: ToolContext`.")
+    if untyped := [each.name for each in parameters if each.name not in hints]:
+        raise TypeError(f"Give a type to {', '.join(untyped)} in {function.__name__}.")
     fields: dict[str, Any] = {
-        name: (hints[name], ... if parameter.default is parameter.empty else parameter.default)
-        for name, parameter in inspect.signature(function).parameters.items()
-        if hints[name] is not ToolContext
+        each.name: (hints[each.name], ... if each.default is each.empty else each.default) for each in parameters[1:]
     }
     return create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)

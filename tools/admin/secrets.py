@@ -49,4 +49,4 @@ class SecretAdmin(CredentialAdmin):
         """Only the service that issued it can tell whether it is valid."""
         value = credential.value
         header = "" if value.isascii() and value.isprintable() else " It cannot be sent in an HTTP header."
-        return f"{credential} decrypts to {len(value):,} characters.{header}"
+        return f"The secret {credential} decrypts to {len(value):,} characters.{header}"

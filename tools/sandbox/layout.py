@@ -33,6 +33,8 @@ ENVIRONMENT = {
     # Each thread reserves memory, which on a large host would be past the limit before any work.
     "OPENBLAS_NUM_THREADS": "2",
     "PYTHONUNBUFFERED": "1",
+    # Caches would stand among the changes that people review.
+    "PYTHONDONTWRITEBYTECODE": "1",
     "PIP_NO_INPUT": "1",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "npm_config_update_notifier": "false",

@@ -30,7 +30,7 @@ def try_connection(database: Database) -> str:
     """Says what an agent would see. Raises ToolError for what an agent would be refused."""
     with open_query(database, "", 15, Event()) as stream:
         count = sum(1 for _ in stream.rows)
-    return f"{database.name} works, and shows {count} table{'' if count == 1 else 's'}."
+    return f"The connection {database.name} works, and shows {count} table{'' if count == 1 else 's'}."
 
 
 def stage_rows(stream: Stream, name: str, folder: Path, limit_mb: int) -> Staged:

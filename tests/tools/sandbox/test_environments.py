@@ -84,10 +84,7 @@ def test_a_clone_borrows_the_environment_and_imports_resolve_to_it(context, proj
     clone = replace(context, workspace=tmp_path / "clone", sandbox=StandInSettings(stands_for=str(context.workspace)))
     assert py(clone, WHICH).text.endswith(" clone\n")
     assert js(clone, "console.log(require('word'))").text == "lent\n"
-    assert (
-        sh(clone, "git init -q; touch .venv/x 2>&-; rm -r src/__p*; git add -A; git ls-files").text
-        == "src/project.py\n"
-    )
+    assert sh(clone, "git init -q; touch .venv/x 2>&-; git add -A; git ls-files").text == "src/project.py\n"
     with rehearse(clone) as rehearsal:
         assert py(rehearsal.context, WHICH).text.endswith(" clone\n")
     assert names_in(context.workspace) == before

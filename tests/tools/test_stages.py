@@ -1,0 +1,78 @@
+import pytest
+
+from tests.tools.calling import new_context, put, verdict_on
+from tools import registry, stages
+from tools.context import ToolContext
+from tools.policy import judge
+from tools.policy.rules import Policy, Risk
+from tools.results import ToolError
+from tools.spec import ReadPath, ToolLimits, Url, tool
+
+
+@pytest.fixture
+def context(tmp_path):
+    context = new_context(tmp_path)
+    put(context.workspace, {"config/prod.env": "KEY=1", "data/a.csv": ""})
+    (context.workspace / ".env").symlink_to("config/prod.env")
+    (context.workspace / "data/up").symlink_to("..")
+    return context
+
+
+@pytest.mark.parametrize(
+    ("raw", "cause"),
+    [
+        ('{"path": "a', "not valid JSON"),
+        ("[]", "must be a JSON object"),
+        ({}, "path: Field required"),
+        ({"path": "a", "lines": 3}, "lines: Extra inputs.*takes: path, offset"),
+    ],
+)
+def test_bad_arguments_say_what_the_tool_takes(raw, cause):
+    with pytest.raises(ToolError, match=cause):
+        stages.validate(registry.find_tool("file_read"), raw)
+
+
+def test_null_stands_for_an_argument_left_out():
+    assert stages.validate(registry.find_tool("file.read"), '{"path": "a", "offset": null}')["offset"] == 1
+
+
+@pytest.mark.parametrize(
+    "path", [".env", "config/prod.env", "data/up/.env", "data/up/data/../config/prod.env", "{}/.env"]
+)
+def test_paths_and_rules_are_judged_with_their_links_resolved(context, path):
+    context.policy = Policy(forbidden_paths=(".env",))
+    assert verdict_on(context, "file.read", path=path.format(context.workspace)) == "deny"
+
+
+def test_a_link_does_not_widen_an_allow_list(context):
+    context.policy = Policy(allowed_paths=("data",))
+    assert verdict_on(context, "file.read", path="data/up/config/prod.env") == "ask"
+
+
+@pytest.mark.parametrize("rule", ["/data", "{}/data/", "data\\a.csv", " ./data/** "])
+def test_a_rule_holds_however_it_was_typed(context, rule):
+    context.policy = Policy(forbidden_paths=(rule.format(context.workspace),))
+    assert verdict_on(context, "file.read", path="data/a.csv") == "deny"
+
+
+def test_a_shells_variables_are_judged(context):
+    context.policy = Policy(allowed_commands=("ls",))
+    assert [verdict_on(context, "code.shell", command="ls", env=env) for env in ({}, {"BASH_ENV": "a"})] == [
+        "allow",
+        "ask",
+    ]
+
+
+def test_a_tools_own_limits_narrow_the_policy(context):
+    limits = ToolLimits(forbidden_paths=("config",), domains=("example.com",))
+
+    @tool("own.send", category="other", toolset="own", risk=Risk.SAFE, limits=limits)
+    def send(context: ToolContext, paths: list[ReadPath], url: Url): ...
+
+    def outcome(**arguments):
+        policy = stages.narrowed(Policy(allowed_domains=("*",)), send)
+        return judge(policy, stages.describe(send, arguments, context)).outcome
+
+    assert outcome(paths=["data/a.csv"], url="https://example.com") == "allow"
+    assert outcome(paths=["data/a.csv", ".env"], url="https://example.com") == "deny"
+    assert outcome(paths=[], url="https://example.org") == "deny"
