@@ -19,7 +19,7 @@ def timed_run(api: Any, model: Any, agent: str, steps: int) -> tuple[float, floa
 
     work = script({"text": "Done.", "delay": MODEL_SECONDS})
     model.answer("PlanDraft", {"goal": "All", "steps": [{"id": str(n), "description": work} for n in range(steps)]})
-    run = api.post("runs/", json={"agent": agent, "task": "Do it all.", "strategy": "parallel"}).json()
+    run = api.post("runs/", json={"agent": agent, "task": script("All done."), "strategy": "parallel"}).json()
     while not run["finished_at"]:
         time.sleep(0.5)
         run = api.get(f"runs/{run['id']}/").json()

@@ -75,7 +75,7 @@ def sections(lines: list[str]) -> Iterator[tuple[str, int, int]]:
                 yield " > ".join(trail.values()), first, number
                 first, has_text = number, False
             trail = {level: title for level, title in trail.items() if level < len(heading[1])}
-            trail[len(heading[1])] = heading[2][:MAX_HEADING_LENGTH]
+            trail[len(heading[1])] = heading[2][:MAX_HEADING_LENGTH].rstrip()
         elif line.strip():
             has_text = True
     yield " > ".join(trail.values()), first, len(lines)

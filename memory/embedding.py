@@ -74,8 +74,8 @@ def embed_experiences(memory: Memory, embedder: Embedder) -> bool:
         return False
     tasks = list(set(pending.values()))
     vectors = dict(zip(tasks, embedder.embed(tasks), strict=True))
-    for id, task in pending.items():
-        memory.experiences.filter(id=id, task=task).update(vector=vectors[task], embedded_by=memory.embedding_model)
+    for pk, task in pending.items():
+        memory.experiences.filter(id=pk, task=task).update(vector=vectors[task], embedded_by=memory.embedding_model)
     return True
 
 

@@ -90,11 +90,11 @@ def similar_experiences(query: Query, limit: int) -> list[tuple[Experience, floa
     )
     rows = experiences.annotate(cosine=cosine if query.vector else Value(0.0)).order_by()
     scores = {}
-    for id, own_terms, nearness, importance, seen in rows.values_list(
+    for pk, own_terms, nearness, importance, seen in rows.values_list(
         "id", "terms", "cosine", "importance", "last_seen_at"
     ):
         shared = len(terms.intersection(own_terms)) / max(min(len(terms), len(own_terms)), 1)
         if (similarity := max(shared, nearness or 0)) >= SIMILAR:
-            scores[id] = similarity * (1 + importance) / 2 * (1 + 0.5 ** ((now - seen) / HALF_LIFE)) / 2
+            scores[pk] = similarity * (1 + importance) / 2 * (1 + 0.5 ** ((now - seen) / HALF_LIFE)) / 2
     best = experiences.defer("vector").filter(id__in=sorted(scores, key=scores.__getitem__, reverse=True)[:limit])
     return sorted(((found, round(scores[found.id], 4)) for found in best), key=lambda pair: -pair[1])

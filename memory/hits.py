@@ -36,7 +36,7 @@ def hits(scores: dict[int, float]) -> list[Hit]:
         cursor.execute(TEXTS, [list(scores)])
         rows = cursor.fetchall()
     found = {}
-    for id, path, start_line, end_line, heading, piece, text in rows:
+    for pk, path, start_line, end_line, heading, piece, text in rows:
         excerpt = text if len(text) <= MAX_EXCERPT_CHARACTERS else piece
-        found[id] = Hit(path, start_line, end_line, text, round(scores[id], 4), excerpt, heading)
-    return [found[id] for id in scores if id in found]
+        found[pk] = Hit(path, start_line, end_line, text, round(scores[pk], 4), excerpt, heading)
+    return [found[pk] for pk in scores if pk in found]

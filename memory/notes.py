@@ -15,6 +15,8 @@ from memory.storable import storable_text
 MAIN_NOTE = "MEMORY.md"
 MAX_SAVED_CHARACTERS = 100_000
 TITLE_LENGTH = 80
+# Stands for the digest of a note that is not there yet.
+ABSENT = "absent"
 # A busy day's log goes on in another file, since each entry has its file cut into chunks again.
 LOG_PART_CHARACTERS = 500_000
 LINE_END = re.compile(r"\r\n?")
@@ -102,7 +104,10 @@ def remove_note(memory: Memory, path: str, digest: str = "") -> None:
 
 
 def check_unchanged(memory: Memory, path: str, digest: str) -> None:
-    if digest and read_note(memory, path).digest != digest:
+    if digest == ABSENT:
+        if locate(memory, path).exists():
+            raise NoteChanged("A note with this path is there already. Choose another path, or edit that note.")
+    elif digest and read_note(memory, path).digest != digest:
         raise NoteChanged("The note has changed since you opened it. Open it again, and repeat your change.")
 
 

@@ -136,4 +136,4 @@ def nearest_notes(query: Query, limit: int) -> list[Hit]:
     """By meaning alone. The score is the cosine."""
     candidates = find_candidates(query, keywords.match(query.memory, []), limit)
     ranked = sorted(((c.similarity, c.id) for c in candidates if c.similarity is not None), reverse=True)
-    return hits({id: similarity for similarity, id in ranked[:limit]})
+    return hits({pk: similarity for similarity, pk in ranked[:limit]})

@@ -13,6 +13,8 @@ UNSPACED = "\u0e00-\u0e7f\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud
 # The vowel signs of Indic scripts are part of a word, though `\w` leaves them out.
 WORD = re.compile(rf"([{UNSPACED}]+)|((?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)")
 ACCENT = re.compile("[\u0300-\u036f]")
+# Pasted terminal output has them, right against its words.
+COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 STOP_WORDS = """
@@ -29,7 +31,7 @@ def terms_of(text: str) -> list[str]:
     """Stems of words; of unspaced scripts, every character and every pair of neighbours."""
     plain = unicodedata.normalize("NFC", ACCENT.sub("", unicodedata.normalize("NFKD", text)))
     terms: list[str] = []
-    for run, word in WORD.findall(plain):
+    for run, word in WORD.findall(COLOUR_CODE.sub("", plain)):
         if run:
             terms += [*run, *(run[start : start + 2] for start in range(len(run) - 1))]
             continue

@@ -13,7 +13,7 @@ from django.db import transaction
 
 from agents import audit
 from agents.access import Actor, require_administrator
-from agents.errors import Conflict, Invalid, validating
+from agents.errors import Conflict, Forbidden, Invalid, validating
 from agents.learning.access import require_operator
 from memory import notes
 from memory.folder import NoteError
@@ -26,6 +26,8 @@ from memory.storable import storable_text
 @transaction.atomic
 def create_memory(actor: Actor, name: str, folder: str = "") -> Memory:
     """With a folder, the notes in it are attached as they are."""
+    if actor and not actor.has_perm("agents.add_agent"):
+        raise Forbidden("You may not create memories. Ask an administrator.")
     memory = Memory(name=storable_text(name).strip(), owner=actor)
     with validating():
         memory.clean_fields(exclude=[field.name for field in Memory._meta.fields if field.name != "name"])

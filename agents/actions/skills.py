@@ -2,6 +2,7 @@
 
 import fcntl
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,14 +10,18 @@ from pathlib import Path
 from django.db import transaction
 
 from agents import audit
-from agents.access import Actor, require_administrator
+from agents.access import Actor, require_administrator, require_role
 from agents.actions.agents import update_agent
+from agents.actions.runs import start_call
 from agents.errors import Conflict, Invalid
-from agents.models import Agent
-from agents.skills import Skill
+from agents.models import Agent, Role, Run
+from agents.profile import Profile
+from agents.skills import Skill, for_agent
 from agents.skills.library import is_chosen, managed_place
+from agents.skills.requirements import install_command, installable
 from agents.skills.scanning import scan
 from agents.skills.uploads import Upload, scratch_folder, staged
+from tools.results import ToolError
 
 
 def upload_skills(actor: Actor, files: list[Upload], *, replace: bool = False) -> list[Skill]:
@@ -52,6 +57,20 @@ def switch_skill(actor: Actor, agent: Agent, name: str, *, on: bool) -> Agent:
     if is_chosen(name, patterns) != on:
         patterns.append(name if on else f"!{name}")
     return update_agent(actor, agent, skills=patterns)
+
+
+def install_requirement(actor: Actor, agent: Agent, name: str, package: str) -> Run:
+    """Starts a call of `skill.install`, which is judged and waits for a confirmation like a model's."""
+    require_role(actor, Role.OPERATOR, agent)
+    installers = (each for skill in for_agent(agent) if skill.name == name for each in installable(skill))
+    if not (installer := next((each for each in installers if each.package == package), None)):
+        raise Invalid("No skill that this agent has switched on offers that install.", field="package")
+    try:
+        command = shlex.join(install_command(Profile.load(agent.id).context(), installer))
+    except ToolError as error:
+        raise Conflict(str(error)) from error
+    task = f"Install {package} for the skill {name}"
+    return start_call(actor, agent, "skill.install", {"name": name, "command": command}, task=task)
 
 
 @contextmanager

@@ -18,6 +18,10 @@ def memories_for(user: Visitor | None, role: str = Role.VIEWER) -> QuerySet[Memo
     return Memory.objects.filter(Q(owner=user) | Q(id__in=agents_for(user, role).values("memory")))
 
 
+def may_edit(user: Visitor | None, memory: Memory) -> bool:
+    return memories_for(user, Role.OPERATOR).filter(id=memory.id).exists()
+
+
 def require_operator(actor: Actor, memory: Memory) -> None:
-    if not memories_for(actor, Role.OPERATOR).filter(id=memory.id).exists():
+    if not may_edit(actor, memory):
         raise Forbidden(f"Changing {memory.name} needs the operator role with an agent that uses it.")

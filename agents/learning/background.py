@@ -2,27 +2,56 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 from django.db import close_old_connections
+from django.db.models import Count, F, Q, Sum
 
+from agents.announcements import announce_change
 from agents.learning.digest import Digests
+from memory.models import Memory
 from memory.upkeep import Scans, Vectors
 from memory.watcher import Watcher
 
 POLL_SECONDS = 0.5
+ANNOUNCE_SECONDS = 1.5
 PAUSE_AFTER_ERROR_SECONDS = 3
 # A download or the building of an index cannot be interrupted, and is safe to abandon.
 STOP_SECONDS = 1
 
 logger = logging.getLogger(__name__)
 
+Step = Callable[[], bool | None]
+
+
+class Progress:
+    """Tells open pages to look again, while any memory is indexed and once more when that ends."""
+
+    def __init__(self) -> None:
+        self.seen: dict[str, int] = {}
+        self.due = 0.0
+
+    def step(self) -> None:
+        if time.monotonic() < self.due:
+            return
+        indexing = Q(syncs_done__lt=F("syncs_requested")) | Q(awaits_embedding=True, embedder_problem="")
+        now = Memory.objects.aggregate(Sum("syncs_done"), Sum("term_count"), busy=Count("id", filter=indexing))
+        if now["busy"] or now != self.seen:
+            announce_change("memories")
+        self.seen, self.due = now, time.monotonic() + ANNOUNCE_SECONDS
+
 
 def serve(stop: threading.Event) -> None:
     """Each job has a thread, so that a slow model holds up neither keywords nor learning."""
     changed = threading.Event()
     watcher = Watcher(changed)
-    jobs = {"scan": (Scans(changed).step, stop), "embed": (Vectors().step, changed), "digest": (Digests().step, stop)}
+    jobs: dict[str, tuple[Step, threading.Event]] = {
+        "scan": (Scans(changed).step, stop),
+        "embed": (Vectors().step, changed),
+        "digest": (Digests().step, stop),
+        "progress": (Progress().step, stop),
+    }
     threads = [
         threading.Thread(target=repeat, args=(step, stop, wake), name=f"memory-{name}", daemon=True)
         for name, (step, wake) in jobs.items()
@@ -36,7 +65,7 @@ def serve(stop: threading.Event) -> None:
         thread.join(STOP_SECONDS)
 
 
-def repeat(step: Callable[[], bool | None], stop: threading.Event, wake: threading.Event) -> None:
+def repeat(step: Step, stop: threading.Event, wake: threading.Event) -> None:
     """Take the next step at once if the last had more to do, and otherwise when woken or after a short while."""
     while not stop.is_set():
         try:

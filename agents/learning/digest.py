@@ -26,7 +26,7 @@ class Digests:
         self.put_off: dict[UUID, float] = {}
 
     def step(self) -> bool:
-        self.put_off = {id: until for id, until in self.put_off.items() if until > time.monotonic()}
+        self.put_off = {run_id: until for run_id, until in self.put_off.items() if until > time.monotonic()}
         waiting = Run.objects.filter(digested=False).exclude(finished_at=None).exclude(id__in=self.put_off)
         runs = waiting.select_related("agent__memory", "created_by").order_by("finished_at")[:RUNS_A_STEP]
         for run in runs:
@@ -42,7 +42,8 @@ class Digests:
 
 def digest(run: Run) -> None:
     """Happens once, whatever crashes: the log knows its entries, and the experiences commit with the flag."""
-    if run.finished_at and run.kind != Run.Kind.CALL:
+    # A part of another run is logged with the whole.
+    if run.finished_at and run.kind != Run.Kind.CALL and not run.strategy_state.get("is_part"):
         log_conversation(run.agent.memory, run.finished_at, f"run {run.id}", conversation(run))
     calls = list(run.executions.order_by("id").defer("snapshot", "changes"))
     with transaction.atomic():

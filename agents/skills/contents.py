@@ -18,9 +18,11 @@ MAX_FILE_BYTES = 5 * MEGABYTE
 MAX_LISTED_FOLDERS = 200
 
 
-def instructions(skill: Skill) -> str:
+def instructions(skill: Skill, *, for_model: bool = True) -> str:
     """Raises Unreadable if the file has been spoiled since it was scanned."""
     _, body = parse(read_skill_file(skill.location, skill.file_name))
+    if not for_model:
+        return body
     body = body.replace("{baseDir}", str(skill.folder))
     return body.replace("{searchUrl}", settings.KREBS_SEARCH_URL) if skill.place is Place.BUNDLED else body
 

@@ -17,6 +17,7 @@ from tools.sandbox.interpreters import own_environment
 KNOWN_SETTINGS = ("KREBS_SEARCH_URL",)
 # A name with perhaps a version: never an option, a path or a URL.
 PACKAGE = re.compile(r"(?!.*\.\.)@?[A-Za-z0-9][\w.@/=<>~^!,\[\]+*-]{0,200}", re.ASCII)
+KINDS = ("uv", "pip", "pipx", "node", "npm", "go")
 LIST_ABSENT = 'while read -r name; do command -v -- "$name" >/dev/null || printf "%s\\n" "$name"; done'
 
 
@@ -56,27 +57,27 @@ def missing(context: ToolContext, skills: Sequence[Skill]) -> dict[str, list[str
     return lacks
 
 
+def installable(skill: Skill) -> list[Installer]:
+    """The others need the system's own packages, which a sandbox cannot change."""
+    return [each for each in skill.requirements.installers if each.kind in KINDS and PACKAGE.fullmatch(each.package)]
+
+
 def install_commands(context: ToolContext, skill: Skill) -> list[list[str]]:
-    """Each installs into the agent's home. Installers that need the system's packages give none."""
-    return [argv for installer in skill.requirements.installers if (argv := _command(context, installer))]
+    return [install_command(context, installer) for installer in installable(skill)]
 
 
-def _command(context: ToolContext, installer: Installer) -> list[str]:
-    if not PACKAGE.fullmatch(installer.package):
-        return []
+def install_command(context: ToolContext, installer: Installer) -> list[str]:
+    """It installs into the agent's home."""
     home = context.home.resolve()
-    match installer.kind:
-        case "uv" | "pip" | "pipx" if context.sandbox.kind == "docker":
-            return ["python3", "-I", "-m", "pip", "install", "--prefix", f"{home}/.local", installer.package]
-        case "uv" | "pip" | "pipx":
-            # By its path, since plain `python` may be the project's.
-            home.mkdir(parents=True, exist_ok=True)
-            return [f"{own_environment(home)}/bin/python", "-I", "-m", "pip", "install", installer.package]
-        case "node" | "npm":
-            return ["npm", "install", "--global", installer.package]
-        case "go":
-            return ["env", f"GOBIN={home}/.local/bin", "go", "install", installer.package]
-    return []
+    if installer.kind in ("node", "npm"):
+        return ["npm", "install", "--global", installer.package]
+    if installer.kind == "go":
+        return ["env", f"GOBIN={home}/.local/bin", "go", "install", installer.package]
+    if context.sandbox.kind == "docker":
+        return ["python3", "-I", "-m", "pip", "install", "--prefix", f"{home}/.local", installer.package]
+    # By its path, since plain `python` may be the project's.
+    home.mkdir(parents=True, exist_ok=True)
+    return [f"{own_environment(home)}/bin/python", "-I", "-m", "pip", "install", installer.package]
 
 
 def _absent_programs(context: ToolContext, names: set[str]) -> set[str]:

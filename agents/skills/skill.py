@@ -91,6 +91,10 @@ class Problem:
     folder: Path
     reason: str
 
+    @property
+    def shown_folder(self) -> str:
+        return storable_text(str(self.folder))
+
 
 def make_skill(location: Location, folder_name: str, file_name: str, content: bytes, has_more_files: bool) -> Skill:
     fields, _ = parse(content)

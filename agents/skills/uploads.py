@@ -1,14 +1,15 @@
 """Unpacks an uploaded folder or zip, beside the managed skills, and checks it there."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from django.conf import settings
+from django.core.files.uploadedfile import UploadedFile
 
 from agents.errors import Invalid
 from agents.skills.scanning import scan
@@ -51,6 +52,13 @@ def scratch_folder() -> Iterator[Path]:
     (scratch := settings.KREBS_HOME / "tmp").mkdir(exist_ok=True)
     with TemporaryDirectory(dir=scratch, prefix="skills-") as name:
         yield Path(name).resolve()
+
+
+def named(files: Sequence[UploadedFile], paths: str) -> list[Upload]:
+    """Django keeps only the last part of a file's name, so a folder's paths come beside its files, one a line."""
+    if len(names) != len(files):
+        raise Invalid(f"There are {len(files)} files but {len(names)} paths.", field="paths")
+    return [(name, cast(BinaryIO, file.file)) for name, file in zip(names, files, strict=True)]
 
 
 def _is_zip(files: list[Upload]) -> bool:

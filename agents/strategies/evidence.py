@@ -37,6 +37,13 @@ def newest(calls: QuerySet[Execution], room: int) -> list[Execution]:
     return list(calls.order_by("-id")[: max(1, room // SHORTEST_ACCOUNT)])[::-1]
 
 
+def most_telling(calls: QuerySet[Execution], room: int, cited: list[int]) -> list[Execution]:
+    """Like `newest`, but a long run's early changes, and what was cited before, are not crowded out by later reads."""
+    lasting = newest(calls.filter(Q(id__in=cited) | Q(changes__0__isnull=False) | Q(hosts__isnull=False)), room // 2)
+    others = newest(calls.exclude(id__in=[call.id for call in lasting]), room - len(lasting) * SHORTEST_ACCOUNT)
+    return sorted(lasting + others, key=lambda call: call.id)
+
+
 def account(calls: list[Execution], room: int) -> str:
     """The calls, numbered from 1."""
     share = room // max(1, len(calls))

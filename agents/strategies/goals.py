@@ -103,7 +103,8 @@ criterion is not met."""
 
     def __init__(self, state: RunState, goal: Goal, answer: str | None) -> None:
         self.final, size = answer is not None, room(state)
-        self.calls = evidence.newest(evidence.calls_under(state.run.id), size)
+        cited = [call for criterion in goal.criteria for call in criterion.evidence]
+        self.calls = evidence.most_telling(evidence.calls_under(state.run.id), size, cited)
         said = "\n".join(m.text for m in state.run.messages.filter(kind=Message.Kind.STEER).order_by("id"))
         super().__init__(
             the_task(state),

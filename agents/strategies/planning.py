@@ -59,14 +59,15 @@ def adopt(state: RunState, progress: Progress, draft: PlanDraft, remark: str = "
     plan = progress.plan or Plan(goal=draft.goal, complexity=draft.complexity)
     plan.goal, plan.remark = draft.goal, "\n".join(filter(None, [plan.remark, remark]))
     plan.replaced = plan.replaced + plan.having("failed", "blocked")
-    plan.steps = plan.having("completed") + [as_planned(step) for step in draft.steps]
+    plan.steps = plan.having("completed") + [PlanStep(**dict(with_tool_id(step))) for step in draft.steps]
     progress.plan, progress.planning = plan, None
     emit(state.run, "planning_end", plan=plan.model_dump(mode="json"))
 
 
-def as_planned(step: StepDraft) -> PlanStep:
+def with_tool_id(step: StepDraft) -> StepDraft:
+    """Models also spell a tool as they call it."""
     tool = registry.find_tool(step.tool or "")
-    return PlanStep(**step.model_dump(exclude={"tool"}), tool=tool.id if tool else None)
+    return step.model_copy(update={"tool": tool.id if tool else None})
 
 
 class MakePlan(SideCall[PlanDraft]):
@@ -100,7 +101,7 @@ plan another way to something that a person or the policy refused."""
         if faults := faults_in(reply.steps, state.profile.tools, progress.plan.done if progress.plan else ()):
             self.do_without(state, progress, " ".join(faults[:10]), reply.model_dump_json())
         else:
-            progress.planning.draft = reply
+            progress.planning.draft = reply.model_copy(update={"steps": [with_tool_id(step) for step in reply.steps]})
 
     def do_without(self, state: RunState, progress: Progress, why: str, text: str) -> None:
         planning = progress.planning

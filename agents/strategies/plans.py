@@ -52,7 +52,7 @@ def faults_in(steps: Sequence[StepDraft], tools: Sequence[Tool], done: Collectio
 
 
 class PlanStep(StepDraft):
-    status: Literal["pending", "running", "completed", "failed", "blocked"] = "pending"
+    status: Literal["pending", "running", "completed", "failed", "blocked", "cancelled"] = "pending"
     result: str = ""
     # Where it is done: in a child run, or else in the run's own conversation from this message on.
     child: UUID | None = None

@@ -82,7 +82,12 @@ class Progress(BaseModel):
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        return cls.model_validate(run.strategy_state)
+        progress = cls.model_validate(run.strategy_state)
+        # A run can be ended from outside, or by a limit, in the middle of its plan.
+        if run.finished and progress.plan:
+            for step in progress.plan.having("pending", "running"):
+                step.status = "cancelled"
+        return progress
 
     def stored(self) -> dict[str, object]:
         return storable(self.model_dump(mode="json", exclude_defaults=True))

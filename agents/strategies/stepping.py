@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from agents.errors import Conflict
 from agents.events import emit
-from agents.lifecycle import RunStatus
+from agents.lifecycle import FINISHED, RunStatus
 from agents.models import Run
 from agents.runtime.compaction import shorten
 from agents.runtime.state import RunState
@@ -72,8 +72,12 @@ def hand_out(state: RunState, plan: Plan) -> Rest | None:
 
 def collect_children(state: RunState, progress: Progress, plan: Plan) -> None:
     waited_for = {step.child: step for step in plan.having("running") if step.child}
-    for child in Run.objects.filter(id__in=waited_for).exclude(finished_at=None).order_by("finished_at"):
-        step, succeeded = waited_for[child.id], child.status == RunStatus.COMPLETED
+    found = Run.objects.only("status", "result", "error").in_bulk(waited_for)
+    for child_id, step in waited_for.items():
+        child = found.get(child_id) or Run(status=RunStatus.CANCELLED, error="Its run was deleted.")
+        if child.status not in FINISHED:
+            continue
+        succeeded = child.status == RunStatus.COMPLETED
         stopped = child.status == RunStatus.CANCELLED
         step.refused = stopped or (not succeeded and evidence.refusals(evidence.calls_under(child.id)).exists())
         end(state, progress, plan, step, succeeded, child.result or child.error or "Someone stopped this step.")

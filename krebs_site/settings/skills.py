@@ -14,3 +14,5 @@ KREBS_SKILL_DIRS = [
 ]
 # What the bundled web-search skill fetches, with {query} where the words go.
 KREBS_SEARCH_URL = env.str("KREBS_SEARCH_URL", "").strip()
+# A skill's folder is uploaded file by file. Each may hold a descriptor open, and a process often has only 1,024.
+DATA_UPLOAD_MAX_NUMBER_FILES = 500

@@ -67,3 +67,12 @@ class PostingBlock(models.Model):
 
     def __str__(self) -> str:
         return self.term
+
+
+def with_progress(memories: models.QuerySet[Memory]) -> models.QuerySet[Memory]:
+    """Adds `chunks_embedded`, by counting the few that wait, so that a list needs no query a row."""
+    waiting = Chunk.objects.filter(memory=models.OuterRef("id"), embedded_by=None)
+    count = waiting.values(count=models.Func("id", function="COUNT", output_field=models.IntegerField()))
+    return memories.select_related("embedding_model").annotate(
+        chunks_embedded=models.F("chunk_count") - models.Subquery(count)
+    )

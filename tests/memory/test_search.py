@@ -16,7 +16,7 @@ NOTES = {
     "tokyo.md": "東京のサーバーは毎週日曜日に再起動します",
     "car.md": "The van needs new tyres before winter.",
     "cafe.md": "Lunch is at Café Müller.",
-    "code.md": "parseInvoice reads MAX_RETRY_COUNT and fails with E4417.",
+    "code.md": "parseInvoice reads MAX_RETRY_COUNT and fails with \x1b[31mE4417\x1b[0m.",
     "memory/2024-03-05.md": "We chose the blue logo.",
     "memory/2024-06-11.md": "We chose the green logo.",
 }

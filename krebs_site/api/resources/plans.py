@@ -13,7 +13,7 @@ class PlanStepSerializer(serializers.Serializer):
     description = serializers.CharField()
     tool = serializers.CharField(allow_null=True)
     dependencies = serializers.ListField(child=serializers.CharField())
-    status = serializers.CharField(help_text="pending, running, completed, failed or blocked.")
+    status = serializers.CharField(help_text="pending, running, completed, failed, blocked or cancelled.")
     result = serializers.CharField(allow_blank=True)
     child = serializers.UUIDField(allow_null=True, help_text="The run that does it, if it has one of its own.")
 

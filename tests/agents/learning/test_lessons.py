@@ -47,7 +47,7 @@ def test_a_run_is_learnt_from_once_and_only_after_it_ended(agent, perform):
     digest(run)
     assert sorted(Experience.objects.values_list("kind", "occurrences")) == [("failure", 1), ("success", 1)]
     assert read_note(agent.memory, agent.memory.files.get().path).text.count(str(run.id)) == 1
-    [day] = practice_history(agent.memory, "file.read")
+    [day] = practice_history(agent.memory)["file.read"]
     assert (day["uses"], day["successes"]) == (2, 1)
 
 

@@ -116,7 +116,8 @@ def test_the_examples_of_the_filesystem_skill_work(make_agent, perform):
 
 
 def test_the_examples_of_the_github_skill_are_valid_calls():
-    assert len(found := examples("github")) == 3
+    found = examples("github")
+    assert len(found) == 3
     for example in found:
         assert registry.find_tool(example["name"]).parameters(**example["input"]).url.startswith("https://")
 

@@ -4,7 +4,7 @@ from django.contrib.auth.models import Group, User
 
 from agents.actions.runs import cancel_run, start_run
 from agents.models import Agent, AgentRole, Lane, Role, Run
-from tests.agents.strategies.support import plan, step
+from tests.agents.strategies.support import plan, statuses, step
 from tests.support.runs import approve, calls, pending, reaches, results_read
 from tests.support.scripted_model import call, script
 from tests.support.stack import wait_for
@@ -114,6 +114,7 @@ def test_stopping_a_run_ends_all_under_it_with_their_processes(admin, make_agent
     assert [reaches(each, "cancelled").status for each in Run.objects.all()] == ["cancelled"] * 3
     wait_for(lambda: not is_asleep(sleeper), 10)
     assert len(model_server.requests) == asked
+    assert statuses(run) == {"a": "cancelled", "b": "cancelled"}
 
 
 def is_asleep(process):

@@ -87,3 +87,12 @@ def test_without_a_plan_progress_is_estimated_along_the_way(agent, perform, mode
     run = perform(agent, reads, "Done.", criteria=["One", "Two"])
 
     assert [event["progress"] for event in events(run, "goal_progress")] == [0, 0.5, 1]
+
+
+def test_an_early_change_is_still_evidence_after_many_reads(make_agent, perform, model_server):
+    reads = [call("file.read", path=f"{number}.txt") for number in range(12)]
+    run = perform(make_agent(behavior={"context_window": 8000}), WRITE, reads, "Done.", criteria=["It is written"])
+
+    [question] = questions(model_server, "GoalCheck")
+    assert "[1] file.write" in question and '"11.txt"' in question.partition("Calls:")[2]
+    assert question.count("] file.") < len(calls(run))

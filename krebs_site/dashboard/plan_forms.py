@@ -1,0 +1,101 @@
+"""Editing a plan, and saying how a new run is to be done."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+from django import forms
+
+from agents.errors import Invalid
+from agents.strategies import STRATEGIES
+from agents.strategies.plans import MOST_STEPS, PlanStep
+from tools.spec import Tool
+
+
+class Prose(forms.CharField):
+    def __init__(self, rows: int = 2, **options: Any) -> None:
+        super().__init__(widget=forms.Textarea({"rows": rows}), **options)
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+class RunOptionsForm(forms.Form):
+    strategy = forms.ChoiceField(choices=[("", "As the agent is set up"), *STRATEGIES.items()], required=False)
+    criteria = Prose(
+        label="Done when", required=False, help_text="One criterion a line. The run fails unless all are met."
+    )
+    check = forms.CharField(
+        label="Check command",
+        required=False,
+        help_text="It must exit with 0, and passes the agent's policy like any command.",
+        widget=forms.TextInput({"class": "mono", "placeholder": "python3 -m pytest -q"}),
+    )
+
+    def options(self) -> dict[str, Any]:
+        """What `start_run` takes."""
+        if not self.is_valid():
+            name, errors = next(iter(self.errors.items()))
+            raise Invalid(f"{self[name].label}: {errors[0]}", field=name)
+        return self.cleaned_data | {"criteria": self.cleaned_data["criteria"].splitlines()}
+
+
+class DecisionForm(forms.Form):
+    digest = forms.CharField(widget=forms.HiddenInput)
+    goal = Prose(rows=1)
+    reason = Prose(label="Note for the agent", required=False)
+
+
+class StepForm(forms.Form):
+    id = forms.CharField(widget=forms.HiddenInput)
+    description = Prose(label="What to do", required=False)
+    tool = forms.ChoiceField(label="Suggested tool", required=False)
+    dependencies = forms.MultipleChoiceField(label="After", required=False, widget=forms.CheckboxSelectMultiple)
+
+
+class PlanEditor:
+    """A plan's steps as forms. Rows are added and removed by posting, so nothing that was typed is lost."""
+
+    def __init__(self, tools: Sequence[Tool], done: Sequence[PlanStep], rows: list[dict[str, Any]]) -> None:
+        self.tools, self.done, self.rows = tools, done, rows
+
+    @staticmethod
+    def rows_in(posted: Any) -> list[dict[str, Any]]:
+        return [
+            {
+                "id": name,
+                "description": posted.get(f"{number}-description", "").replace("\r\n", "\n").strip(),
+                "tool": posted.get(f"{number}-tool") or None,
+                "dependencies": posted.getlist(f"{number}-dependencies"),
+            }
+            for number in range(MOST_STEPS)
+            if (name := posted.get(f"{number}-id"))
+        ]
+
+    @property
+    def ids(self) -> list[str]:
+        return [step.id for step in self.done] + [row["id"] for row in self.rows]
+
+    @property
+    def full(self) -> bool:
+        return len(self.rows) >= MOST_STEPS
+
+    def add(self) -> None:
+        name = next(str(number) for number in count(len(self.ids) + 1) if str(number) not in self.ids)
+        self.rows.append({"id": name, "description": "", "tool": None, "dependencies": []})
+
+    def remove(self, name: str) -> None:
+        """What waited for it now waits for what it waited for, which keeps the order of the rest."""
+        inherited = next((row["dependencies"] for row in self.rows if row["id"] == name), [])
+        self.rows = [row for row in self.rows if row["id"] != name]
+        for row in self.rows:
+            if name in row["dependencies"]:
+                row["dependencies"] = sorted({*row["dependencies"], *inherited} - {name, row["id"]})
+
+    def step_forms(self) -> list[StepForm]:
+        shown = [StepForm(initial=row, prefix=str(number)) for number, row in enumerate(self.rows)]
+        for form in shown:
+            fields: dict[str, Any] = form.fields
+            fields["tool"].choices = [("", "Any"), *((tool.id, tool.id) for tool in self.tools)]
+            fields["dependencies"].choices = [(name, name) for name in self.ids if name != form.initial["id"]]
+        return shown
