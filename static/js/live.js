@@ -72,8 +72,8 @@ export function connect(failures = 0) {
   };
   socket.onmessage = ({ data }) => {
     const message = JSON.parse(data);
-    if (message.type !== "changed") tell(message.type, message);
-    else if (concerns(message)) refresh();
+    tell(message.type, message);
+    if (message.type === "changed" && concerns(message)) refresh();
   };
   socket.onclose = ({ code }) => {
     delete document.body.dataset.connected;

@@ -13,7 +13,7 @@ function alike(old, fresh) {
 
 function copyAttributes(old, fresh) {
   const names = new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()]);
-  names.delete("open");
+  for (const readers of ["open", "inert"]) names.delete(readers);
   for (const name of names) {
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);
     else if (old.getAttribute(name) !== fresh.getAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));

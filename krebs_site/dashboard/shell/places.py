@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, Literal
 
-Place = Literal["overview", "agent", "agent.actions", "agents.actions", "run", "run.actions", "run.end", "call"]
+Place = Literal[
+    "overview", "account", "agent", "agent.actions", "agents.actions", "run", "run.actions", "run.end", "call"
+]
 
 
 @dataclass(frozen=True)

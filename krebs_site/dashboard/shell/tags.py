@@ -67,6 +67,11 @@ def milliseconds(count: float | None) -> str:
 
 
 @register.filter
+def before(text: str, separator: str) -> str:
+    return text.partition(separator)[0]
+
+
+@register.filter
 def may_operate(user: Any, agent: Agent) -> bool:
     return has_role(user, "operator", agent)
 

@@ -1,0 +1,138 @@
+"""The files that a run wrote, as it left them."""
+
+import csv
+import io
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import PurePosixPath
+from typing import Any, BinaryIO
+from uuid import UUID
+
+from asgiref.sync import sync_to_async
+from django.http import FileResponse, Http404, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.views.decorators.http import require_safe
+
+from agents.errors import Conflict
+from agents.models import Run
+from agents.profile import Profile
+from krebs_site.dashboard.shell import Request, visible_run
+from tools import snapshots
+from tools.backends.files import Files
+from tools.backends.reading import is_binary
+from tools.results import ToolError
+
+PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
+MOST_LISTED = 50
+MOST_PICTURES = 6
+MOST_ROWS = 500
+MOST_COLUMNS = 100
+PREVIEWED_BYTES = 200_000
+
+
+@dataclass(frozen=True)
+class Produced:
+    path: str
+    entry: snapshots.Entry
+    workspace_id: UUID
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.path).suffix.lower()
+
+    @property
+    def is_picture(self) -> bool:
+        return self.suffix in PICTURES
+
+
+def files_of(run: Run) -> Files:
+    return Profile.load(run.agent_id).context(run=run).files
+
+
+def produced_by(run: Run) -> dict[str, Produced]:
+    """Without those that the policy hides, and so keeps from the agent's readers too."""
+    found: dict[str, Produced] = {}
+    for changes, snapshot in run.executions.exclude(changes=None).order_by("id").values_list("changes", "snapshot"):
+        for change in changes or ():
+            found.pop(change["path"], None)
+            if (new := change["new"]) and new["kind"] == "file" and snapshot:
+                workspace = snapshots.Snapshot.from_json(snapshot["workspace"]).workspace_id
+                found[change["path"]] = Produced(change["path"], snapshots.Entry.from_json(new), workspace)
+    files = files_of(run)
+    return {name: file for name, file in found.items() if files.shows(name)}
+
+
+def opened(request: Request, run: Run) -> tuple[Produced, BinaryIO, bool]:
+    """The file, its content, and whether that is the run's own version and not the present one."""
+    file = produced_by(run).get(request.GET.get("path", ""))
+    if not file:
+        raise Http404
+    try:
+        if file.entry.saved:
+            return file, io.BytesIO(snapshots.read_version(file.workspace_id, file.entry)), True
+    except snapshots.SnapshotError:
+        pass
+    try:
+        return file, files_of(run).open(file.path), False
+    except ToolError as error:
+        raise Conflict(f"No copy of {file.path} was kept, and it cannot be read from the workspace now.") from error
+
+
+@require_safe
+def file_list(request: Request, run_id: UUID) -> HttpResponse:
+    run = visible_run(request, run_id)
+    # The shallowest first, so that a report is not lost among a package's files.
+    files = sorted(produced_by(run).values(), key=lambda file: (file.path.count("/"), file.path))
+    listed = files[:MOST_LISTED]
+    pictures = [file for file in listed if file.is_picture][:MOST_PICTURES]
+    context = {"run": run, "files": listed, "more": len(files) - len(listed), "pictures": pictures}
+    return render(request, "files/_list.html", context)
+
+
+def table_of(text: str) -> list[list[str]]:
+    separator = max(",;\t|", key=text[:5000].count)
+    try:
+        rows = filter(any, csv.reader(io.StringIO(text, newline=""), delimiter=separator))
+        table = list(islice(rows, MOST_ROWS + 1))
+    except csv.Error:
+        return []
+    return table if all(len(row) <= MOST_COLUMNS for row in table) else []
+
+
+@require_safe
+def preview(request: Request, run_id: UUID) -> HttpResponse:
+    run = visible_run(request, run_id)
+    file, stream, own = opened(request, run)
+    with stream:
+        start = stream.read(PREVIEWED_BYTES + 1)
+    context: dict[str, Any] = {"run": run, "file": file, "own": own, "binary": is_binary(start)}
+    text = start[:PREVIEWED_BYTES].decode("utf-8-sig", errors="replace")
+    table = table_of(text) if file.suffix in (".csv", ".tsv") else []
+    cut = not file.is_picture and (len(start) > PREVIEWED_BYTES or len(table) > MOST_ROWS)
+    context |= {"text": text.replace("\r\n", "\n"), "table": table[:MOST_ROWS], "cut": cut}
+    return render(request, "files/preview.html", context)
+
+
+@require_safe
+def download(request: Request, run_id: UUID) -> FileResponse:
+    file, stream, _ = opened(request, visible_run(request, run_id))
+    kind = f"image/{PICTURES[file.suffix]}" if file.is_picture else "application/octet-stream"
+    name = "".join(filter(str.isprintable, PurePosixPath(file.path).name))
+    response = FileResponse(stream, as_attachment=True, filename=name, content_type=kind)
+    response["Content-Security-Policy"] = "sandbox; default-src 'none'; style-src 'unsafe-inline'"
+
+    # Under ASGI, Django would read a plain iterator whole before sending any of it.
+    async def blocks() -> Any:
+        while block := await sync_to_async(stream.read)(2**20):
+            yield block
+
+    response.streaming_content = blocks()
+    return response
+
+
+urlpatterns = [
+    path("runs/<uuid:run_id>/files/", file_list, name="run-files"),
+    path("runs/<uuid:run_id>/files/view/", preview, name="run-file"),
+    path("runs/<uuid:run_id>/files/download/", download, name="run-download"),
+]

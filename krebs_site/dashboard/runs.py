@@ -1,0 +1,141 @@
+"""The list of runs, and one run as it happens."""
+
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Q, QuerySet
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.views.decorators.http import require_POST, require_safe
+
+from agents.access import agents_for, has_role
+from agents.actions.attachments import with_attachments
+from agents.actions.ratings import rate_run
+from agents.actions.runs import cancel_run, pause_run, resume_run, send_message
+from agents.lifecycle import RunStatus
+from agents.models import Role, Run
+from agents.runtime.health import live_workers
+from krebs_site.dashboard.cards import cards_of, visible_requests
+from krebs_site.dashboard.filters import AgentFilter
+from krebs_site.dashboard.shell import Request, add_navigation, back, page_of, visible_run
+from krebs_site.dashboard.timeline import STRETCH, rows_between
+
+EARLIER_RUNS = 3
+MOST_CHILDREN = 50
+WAITS_FOR = {
+    "approval": "for approval",
+    "answer": "for an answer",
+    "child": "for the work it delegated",
+    "provider": "to try the model again",
+    "budget": "for money",
+    "agent": "for its agent to resume",
+    "person": "for a person to resume it",
+    "workspace": "for its turn to write",
+}
+
+
+class RunFilter(AgentFilter):
+    status = forms.ChoiceField(choices=[("", "Any status"), *RunStatus.choices])
+    kind = forms.ChoiceField(choices=[("", "Any kind"), *Run.Kind.choices])
+
+
+def listable(runs: QuerySet[Run]) -> QuerySet[Run]:
+    return runs.select_related("agent").defer("result", "summary", "recalled", "strategy_state", "agent__instructions")
+
+
+@require_safe
+def run_list(request: Request) -> HttpResponse:
+    filters = RunFilter(request)
+    runs = filters.narrow(Run.objects.filter(agent__in=agents_for(request.user)))
+    return render(request, "runs/list.html", {"filters": filters, "page": page_of(request, listable(runs))})
+
+
+def present_state(request: Request, run: Run) -> dict[str, Any]:
+    """What the header, the side and the end of the conversation show."""
+    seen = Run.objects.filter(agent__in=agents_for(request.user))
+    children = list(listable(seen.filter(parent=run)).order_by("-created_at")[:MOST_CHILDREN])[::-1]
+    below = Q(run__in=children) | Q(run__parent__in=children)
+    requests = visible_requests(request.user).filter(below, status="pending").order_by("created_at")[:MOST_CHILDREN]
+    return {
+        "run": run,
+        "waits_for": WAITS_FOR.get(run.waiting_for, run.waiting_for),
+        "operator": has_role(request.user, Role.OPERATOR, run.agent),
+        "no_worker": not run.finished and not live_workers(),
+        "children": children,
+        "child_cards": cards_of(request.user, requests) if children else [],
+        "later": run.finished and run.session.runs.filter(created_at__gt=run.created_at).order_by("created_at").first(),
+    }
+
+
+def stretch_until(request: Request, run: Run, until: int) -> dict[str, Any]:
+    start = max(until - STRETCH, 0)
+    return {"run": run, "rows": rows_between(request.user, run, start, until), "start": start}
+
+
+@require_safe
+def run_page(request: Request, run_id: UUID) -> HttpResponse:
+    run = visible_run(request, run_id)
+    earlier = run.session.runs.filter(created_at__lt=run.created_at).select_related("created_by")
+    context = present_state(request, run) | stretch_until(request, run, run.last_seq)
+    context["earlier"] = list(earlier.order_by("-created_at")[:EARLIER_RUNS])[::-1]
+    return render(request, "runs/run.html", context)
+
+
+@require_safe
+def updates(request: Request, run_id: UUID, after: int) -> HttpResponse:
+    """The rows that events after this number touched. A page that was away catches up stretch by stretch."""
+    run = visible_run(request, run_id)
+    until = min(after + 4 * STRETCH, run.last_seq)
+    rows = rows_between(request.user, run, min(after, until), until)
+    return render(request, "runs/updates.html", present_state(request, run) | {"rows": rows, "until": until})
+
+
+@require_safe
+def earlier_steps(request: Request, run_id: UUID, until: int) -> HttpResponse:
+    run = visible_run(request, run_id)
+    return render(request, "runs/_timeline.html", stretch_until(request, run, min(until, run.last_seq)))
+
+
+@require_POST
+def say(request: Request, run_id: UUID) -> HttpResponse:
+    run = visible_run(request, run_id)
+    text, files = request.POST.get("text", "").replace("\r\n", "\n"), request.FILES.getlist("files")
+    addressed = with_attachments(text, files, lambda whole: send_message(request.user, run, whole))
+    return back(request) if addressed.id == run.id else redirect(addressed)
+
+
+@require_POST
+def rate(request: Request, run_id: UUID) -> HttpResponse:
+    rate_run(request.user, visible_run(request, run_id), *posted_rating(request))
+    messages.success(request, "The rating is saved.")
+    return back(request)
+
+
+def posted_rating(request: Request) -> tuple[int, str]:
+    stars = {str(number): number for number in range(1, 6)}
+    return stars.get(request.POST.get("rating", ""), 0), request.POST.get("note", "")
+
+
+CONTROLS: dict[str, Callable[..., Run]] = {"stop": cancel_run, "pause": pause_run, "resume": resume_run}
+
+
+@require_POST
+def control(request: Request, run_id: UUID, verb: str) -> HttpResponse:
+    CONTROLS[verb](request.user, visible_run(request, run_id))
+    return back(request)
+
+
+urlpatterns = [
+    path("runs/", run_list, name="run-list"),
+    path("runs/<uuid:run_id>/", run_page, name="run"),
+    path("runs/<uuid:run_id>/after/<int:after>/", updates, name="run-updates"),
+    path("runs/<uuid:run_id>/until/<int:until>/", earlier_steps, name="run-earlier"),
+    path("runs/<uuid:run_id>/say/", say, name="run-say"),
+    path("runs/<uuid:run_id>/rate/", rate, name="run-rate"),
+    *(path(f"runs/<uuid:run_id>/{verb}/", control, {"verb": verb}, name=f"run-{verb}") for verb in CONTROLS),
+]
+add_navigation("Runs", "run-list", icon="run", order=30)

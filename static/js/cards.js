@@ -1,0 +1,35 @@
+// The approval card: it says when it was edited, and takes no decision on what the reader has not yet seen.
+
+const SETTLE_MS = 700;
+const digests = new WeakMap();
+
+const fieldsOf = (form) => [...form.querySelectorAll("[data-edit] :is(textarea, select)")];
+const originalOf = (field) => (field.defaultValue ?? field.querySelector("[selected]").value).replace(/\r\n?/g, "\n");
+
+function noteEdits(form) {
+  form.toggleAttribute("data-edited", fieldsOf(form).some((field) => field.value !== originalOf(field)));
+}
+
+function review() {
+  for (const card of document.querySelectorAll(".request")) {
+    const form = card.querySelector(".decision");
+    if (form && digests.has(card) && digests.get(card) !== card.dataset.digest) {
+      form.inert = true;
+      setTimeout(() => (form.inert = false), SETTLE_MS);
+    }
+    digests.set(card, card.dataset.digest);
+    if (form) noteEdits(form);
+  }
+}
+
+document.addEventListener("input", ({ target }) => target.closest("[data-edit]") && noteEdits(target.form));
+document.addEventListener("click", (event) => {
+  const button = event.target.closest(".decision button");
+  // The second half of a double click could land on the next request.
+  if (button && event.detail > 1) event.preventDefault();
+  if (!button?.matches("[data-undo-edit]")) return;
+  for (const field of fieldsOf(button.form)) field.value = originalOf(field);
+  noteEdits(button.form);
+});
+document.addEventListener("krebs:updated", review);
+review();
