@@ -8,3 +8,7 @@ run_finished = Signal()
 confirmation_requested = Signal()
 # With `occurrence`, the first of a stretch of a schedule's times that were skipped or missed for one reason.
 schedule_passed_over = Signal()
+# With `budget` and `reason`, a sentence for its owner. Sent once each time that an allowance or a day's cap runs out.
+budget_emptied = Signal()
+# With `proposal`, which waits for a person.
+ending_proposed = Signal()

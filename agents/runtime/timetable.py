@@ -75,18 +75,17 @@ def take_due_times(schedule: Schedule, first: datetime, now: datetime) -> list[d
 
 def admit(schedule: Schedule, times: list[datetime]) -> None:
     """Put times in line for a run, as far as the overlap rule lets them. No rule lets a line grow."""
-    if not times:
-        return
-    if schedule.agent.state != AgentState.READY:
-        return pass_over(schedule, times, Outcome.MISSED, absence(schedule))
-    if schedule.overlap == Schedule.Overlap.REPLACE:
+    if times and schedule.overlap == Schedule.Overlap.REPLACE:
         drop_waiting(schedule, Outcome.SKIPPED, "A later time replaced it.")
+    if schedule.agent.state != AgentState.READY:
+        pass_over(schedule, times, Outcome.MISSED, absence(schedule))
     elif waiting_line(schedule) or (schedule.overlap == Schedule.Overlap.SKIP and schedule.live_runs().exists()):
-        return pass_over(schedule, times, Outcome.SKIPPED, STILL_GOING)
-    Occurrence.objects.bulk_create(
-        Occurrence(schedule=schedule, due_at=due, last_due_at=due, outcome=Outcome.WAITING) for due in times
-    )
-    announce_change("runs", schedule.agent_id)
+        pass_over(schedule, times, Outcome.SKIPPED, STILL_GOING)
+    else:
+        Occurrence.objects.bulk_create(
+            Occurrence(schedule=schedule, due_at=due, last_due_at=due, outcome=Outcome.WAITING) for due in times
+        )
+        announce_change("runs", schedule.agent_id)
 
 
 def start_next(schedule: Schedule) -> None:

@@ -44,7 +44,7 @@ def ask_a_model(context: ToolContext, prompt: Prompt, system: str = "", max_toke
     return as_result(ask(context, system, prompt, max_tokens))
 
 
-@tool("dev.generate", category="llm_inference", toolset="models", risk=Risk.SAFE, repeatable=True, timeout=600)
+@tool("dev.generate", category="llm_inference", toolset="dev", risk=Risk.SAFE, repeatable=True, timeout=600)
 def generate_code(
     context: ToolContext,
     description: Prompt,

@@ -11,7 +11,7 @@ from agents.actions.lanes import set_lane_limit
 from agents.actions.runs import start_run
 from agents.errors import Forbidden, Invalid
 from agents.lanes import lane_loads
-from agents.models import Run
+from agents.models import AuditEntry, Run
 from agents.runtime.claims import claim
 from agents.runtime.worker import Worker
 from tests.support.scripted_model import call, script
@@ -75,3 +75,12 @@ def test_only_administrators_set_sound_limits(admin):
     for name, limit in (("main", 0), ("fast", 1)):
         with pytest.raises(Invalid):
             set_lane_limit(admin, name, limit)
+
+
+def test_the_admin_shows_the_load_and_changes_a_limit(admin, client):
+    set_lane_limit(admin, "cron", 3)
+    client.force_login(admin)
+
+    assert "Longest wait now" in client.get("/admin/agents/lane/").text
+    assert client.post("/admin/agents/lane/cron/change/", {"limit": 7}).status_code == 302
+    assert (load("cron").limit, AuditEntry.objects.filter(action="lane.change").count()) == (7, 2)

@@ -1,0 +1,1 @@
+"""Money: prices, reservations, the ledger and reviews."""

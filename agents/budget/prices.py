@@ -1,0 +1,103 @@
+"""What tokens cost: an administrator's price, else nothing for a local model, else the list in genai-prices."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+from django.utils import timezone
+
+from agents.budget.money import ZERO, round_up
+from agents.model_access import BUILT_IN
+from agents.models import ModelPrice
+from agents.providers.base import Endpoint, Usage
+
+if TYPE_CHECKING:
+    from genai_prices.data_snapshot import DataSnapshot
+    from genai_prices.types import ModelInfo, TieredPrices
+
+MILLION = 1_000_000
+
+
+@dataclass(frozen=True)
+class Rates:
+    """US dollars for a million tokens. Cached tokens without a rate of their own cost what input does."""
+
+    input: Decimal = ZERO
+    output: Decimal = ZERO
+    cache_read: Decimal | None = None
+    cache_write: Decimal | None = None
+
+    def at(self, input_tokens: int) -> "Rates":
+        return self
+
+    def cost(self, usage: Usage) -> Decimal:
+        total = usage.input_tokens * self.input + usage.output_tokens * self.output
+        for tokens, rate in ((usage.cache_read_tokens, self.cache_read), (usage.cache_write_tokens, self.cache_write)):
+            if rate is not None:
+                total += tokens * (rate - self.input)
+        return round_up(max(total, ZERO) / MILLION)
+
+    def worst_case(self, input_tokens: int, output_tokens: int) -> Decimal:
+        dearest_input = max(self.input, self.cache_read or ZERO, self.cache_write or ZERO)
+        return round_up((input_tokens * dearest_input + output_tokens * self.output) / MILLION)
+
+    def output_within(self, amount: Decimal, input_tokens: int) -> int:
+        """How many tokens of output the amount pays for, after the input at its worst."""
+        left = amount - self.worst_case(input_tokens, 0)
+        return int(left * MILLION / self.output) if self.output and left > 0 else 0
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A price from the list, where rates can depend on the hour and on the size of the request."""
+
+    model: "ModelInfo"
+
+    def at(self, input_tokens: int) -> Rates:
+        def rate(price: "Decimal | TieredPrices | None") -> Decimal | None:
+            if price is None or isinstance(price, Decimal):
+                return price
+            return next((tier.price for tier in reversed(price.tiers) if input_tokens > tier.start), price.base)
+
+        now = self.model.get_prices(timezone.now())
+        return Rates(
+            rate(now.input_mtok) or ZERO,
+            rate(now.output_mtok) or ZERO,
+            rate(now.cache_read_mtok),
+            rate(now.cache_write_mtok),
+        )
+
+
+Price = Rates | Listed
+
+
+def find_price(endpoint: Endpoint, model: str) -> Price | None:
+    """`model` is `provider/model`. None is unknown, which is not free."""
+    whole_provider = f"{endpoint.name}/*"
+    set_here = {price.model: price for price in ModelPrice.objects.filter(model__in=[model, whole_provider])}
+    if price := set_here.get(model) or set_here.get(whole_provider):
+        return Rates(price.input, price.output, price.cache_read, price.cache_write)
+    # Ollama hands the models tagged "cloud" on to a paid service.
+    if endpoint.kind in BUILT_IN or (endpoint.kind == "ollama" and not model.endswith((":cloud", "-cloud"))):
+        return Rates()
+    return listed(endpoint.kind, endpoint.base_url, model.partition("/")[2])
+
+
+@lru_cache(maxsize=256)
+def listed(kind: str, base_url: str, name: str) -> Listed | None:
+    """The address says most about who sends the bill."""
+    for provider_id, url in ((None, base_url), (kind, None)):
+        if provider_id or url:
+            with suppress(LookupError):
+                return Listed(price_list().find_provider_model(name, None, provider_id, url)[1])
+    return None
+
+
+@cache
+def price_list() -> "DataSnapshot":
+    """Slow to import. It is the installed list: the library fetches only under `UpdatePrices`, which is not used."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    return get_snapshot()

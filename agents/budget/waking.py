@@ -1,0 +1,35 @@
+"""Lets runs that stand still for money try again. One that is woken for nothing only rests again."""
+
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from agents.budget.caps import root_of
+from agents.events import changing
+from agents.lifecycle import RunStatus
+from agents.models import Budget, Run
+from agents.runtime.settling import queue
+from agents.tasks import wake_worker
+
+
+def held_runs() -> QuerySet[Run]:
+    return Run.objects.filter(finished_at=None, waiting_for="budget", holder=None)
+
+
+def wake_waiting_runs(agent_id: UUID) -> None:
+    """Any child may be one that this agent pays for."""
+    waiting = held_runs().filter(Q(agent=agent_id) | Q(parent__isnull=False), status=RunStatus.WAITING)
+    now = timezone.now()
+    for run_id in waiting.filter(runnable_at__gt=now).values_list("id", flat=True):
+        if waiting.filter(id=run_id).update(runnable_at=now):
+            wake_worker()
+
+
+def resume_funded_runs() -> None:
+    """After a top-up, and as a sweep in case that a crash came between."""
+    for run_id in held_runs().filter(status=RunStatus.PAUSED).values_list("id", flat=True):
+        if not Budget.objects.filter(agent=root_of(run_id)[1], empty_since__isnull=False).exists():
+            with changing(run_id) as run:
+                if run.status == RunStatus.PAUSED and run.waiting_for == "budget":
+                    queue(run, "there is money again")
