@@ -6,6 +6,7 @@ from agents.behavior import Limits
 from agents.errors import Invalid, validating
 from agents.models import AutonomyLevel, ToolPermissions
 from agents.policies import BASELINE_FIELDS, DENY_LISTS, PATTERN_LISTS, PERMISSION_FIELDS, Document, build_policy
+from agents.presets import PRESET_PACKAGES
 from memory.storable import storable
 from tools import sandbox
 from tools.policy import loosens, pattern_problem
@@ -105,6 +106,7 @@ def is_looser(old: Document, new: Document) -> bool:
         or any(is_raised(limit, new["limits"][name]) for name, limit in old["limits"].items())
         or any(getattr(after, name) > getattr(before, name) for name in SANDBOX_LIMITS)
         or any(getattr(after, name) != getattr(before, name) for name in SANDBOX_REACH)
+        or not set(after.packages) <= {*before.packages, *PRESET_PACKAGES}
     )
 
 
