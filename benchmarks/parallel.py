@@ -1,11 +1,11 @@
 """Eight independent steps of 2 s of model time each, against one such step, on a real `krebs up`."""
 
-import os
 import statistics
-import tempfile
 import time
 from datetime import datetime
 from typing import Any
+
+from benchmarks.scratch_database import scratch_home
 
 ROUNDS = 5
 STEPS = 8
@@ -50,13 +50,6 @@ def measure() -> None:
         print(f"{name:>11}: 1 step {one:.2f} s; {STEPS} steps {many:.2f} s; ratio {many / one:.2f} (target {TARGET})")
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory(prefix="krebs-bench-") as home:
-        for name in ("DATABASE_URL", "REDIS_URL"):
-            os.environ.pop(name, None)
-        os.environ.update(KREBS_HOME=home, KREBS_ENV_FILE=os.devnull, DJANGO_SETTINGS_MODULE="krebs_site.settings")
-        measure()
-
-
 if __name__ == "__main__":
-    main()
+    with scratch_home():
+        measure()

@@ -11,11 +11,18 @@ from django.db import connection
 
 
 @contextmanager
-def scratch_database() -> Iterator[None]:
+def scratch_home() -> Iterator[None]:
+    """Keeps a benchmark away from the user's own data and servers."""
     with tempfile.TemporaryDirectory(prefix="krebs-bench-") as home:
         for name in ("DATABASE_URL", "REDIS_URL"):
             os.environ.pop(name, None)
         os.environ.update(KREBS_HOME=home, KREBS_ENV_FILE=os.devnull, DJANGO_SETTINGS_MODULE="krebs_site.settings")
+        yield
+
+
+@contextmanager
+def scratch_database() -> Iterator[None]:
+    with scratch_home():
         from krebs_site.launcher.servers import embedded_servers
 
         with embedded_servers():

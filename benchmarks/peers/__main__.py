@@ -1,0 +1,60 @@
+import argparse
+import tempfile
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+from benchmarks.scratch_database import scratch_home
+
+COMPARED = ("steps", "crowd", "approval")
+ALONE = ("long", "watchers", "waiting", "memory")
+
+
+def measure(folder: Path, wanted: set[str], rounds: int, with_peers: bool) -> None:
+    from django.conf import settings
+
+    from benchmarks.peers import comparing, scaling
+    from benchmarks.peers.comparing import interleaved, report
+    from benchmarks.peers.harnesses import PEERS, Harness, Krebs, Peer, peers_python
+    from benchmarks.peers.workload import Workload
+    from krebs_site.launcher.home import Home
+    from krebs_site.launcher.postgres import Postgres
+    from krebs_site.launcher.programs import CORE
+
+    with closing(Workload(folder / "files")) as workload:
+        with ExitStack() as running:
+            krebs = running.enter_context(closing(Krebs(workload)))
+            harnesses: list[Harness] = [krebs]
+            if with_peers and wanted & set(COMPARED):
+                (home := Home(folder / "peers")).create()
+                postgres, python = Postgres(home, CORE.install(settings.KREBS_CACHE), tied=True), peers_python()
+                postgres.start()
+                running.callback(postgres.stop)
+                harnesses += [running.enter_context(closing(Peer(name, python, postgres, workload))) for name in PEERS]
+            graphs = [krebs, *(harness for harness in harnesses if harness.name.startswith("LangGraph"))]
+            # Imports, connections and caches are warmed outside the measurement.
+            interleaved(harnesses, partial(comparing.steps, workload=workload, count=20), 3)
+            for count in (50, 200) if "steps" in wanted else ():
+                steps = partial(comparing.steps, workload=workload, count=count)
+                report(f"A step of {count}", interleaved(harnesses, steps, rounds))
+            if "crowd" in wanted:
+                report("50 runs at once", interleaved(graphs, partial(comparing.crowd, workload=workload), rounds), max)
+            if "approval" in wanted:
+                report("An approval", interleaved(graphs, partial(comparing.approval, workload=workload), rounds))
+            if "long" in wanted:
+                scaling.long_run(krebs, workload)
+            if "watchers" in wanted:
+                scaling.watchers(krebs)
+        if "waiting" in wanted:
+            scaling.waiting_runs(workload, rounds)
+        if "memory" in wanted:
+            scaling.memory(workload)
+
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks.peers")
+parser.add_argument("--only", nargs="+", choices=COMPARED + ALONE, default=COMPARED + ALONE)
+parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--no-peers", action="store_true")
+asked = parser.parse_args()
+with scratch_home(), tempfile.TemporaryDirectory(prefix="krebs-bench-") as name:
+    measure(Path(name), set(asked.only), asked.rounds, not asked.no_peers)
