@@ -1,8 +1,14 @@
 # ruff: noqa: F401
 from agents.models.agents import Agent, AutonomyLevel, StateChange
 from agents.models.audit import AuditEntry
+from agents.models.branches import Branch
+from agents.models.budgets import Budget, ModelPrice, Pool
 from agents.models.confirmations import Confirmation
+from agents.models.endings import Ending, EndReason, Proposal, Review
 from agents.models.executions import Execution
+from agents.models.ledger import LedgerEntry, Reservation
+from agents.models.notifications import Destination, Notification
+from agents.models.outputs import Output
 from agents.models.people import AgentRole, ApiToken, Role, SignInLink
 from agents.models.permissions import Baseline, PolicyVersion, RememberedRule, ToolPermissions
 from agents.models.providers import ProviderAccount

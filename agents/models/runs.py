@@ -5,7 +5,7 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
-from agents.lifecycle import RunStatus
+from agents.lifecycle import AgentState, RunStatus
 from agents.models.agents import Agent
 from agents.models.sessions import Session
 from agents.models.tracking import TracksChanges
@@ -30,6 +30,9 @@ class Run(TracksChanges):
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="runs", db_index=False)
     session = models.ForeignKey(Session, models.CASCADE, related_name="runs")
     parent = models.ForeignKey("self", models.CASCADE, null=True, blank=True, related_name="children")
+    branch = models.ForeignKey("Branch", models.PROTECT, null=True, blank=True, related_name="runs")
+    # Set for an undo: the run whose changes, or one of whose calls, it takes back.
+    undoes = models.ForeignKey("self", models.CASCADE, null=True, blank=True, related_name="undos", db_index=False)
     kind = models.CharField(max_length=9, choices=Kind, default=Kind.CHAT)
     lane = models.CharField(max_length=10, default="main")
     task = models.TextField()
@@ -94,6 +97,7 @@ class Run(TracksChanges):
             ),
             models.Index(fields=["lane"], condition=models.Q(holder__isnull=False), name="held_runs"),
             models.Index(fields=["parent"], condition=LIVE & models.Q(parent__isnull=False), name="live_children"),
+            models.Index(fields=["undoes"], condition=models.Q(undoes__isnull=False), name="undos"),
             models.Index(fields=["finished_at"], condition=models.Q(digested=False) & ~LIVE, name="undigested_runs"),
         ]
         constraints = [
@@ -122,6 +126,10 @@ class Run(TracksChanges):
     @property
     def finished(self) -> bool:
         return self.finished_at is not None
+
+    def may_work_in(self, agent_state: str) -> bool:
+        """An undo is a person's act, and is often wanted just when the agent has been paused or stopped."""
+        return agent_state == AgentState.READY or (self.undoes_id is not None and agent_state != AgentState.STOPPING)
 
     @property
     def total_tokens(self) -> int:

@@ -33,6 +33,9 @@ class Schedule(models.Model):
     time_zone = models.CharField(max_length=60, default="UTC")
     overlap = models.CharField(max_length=7, choices=Overlap, default=Overlap.SKIP)
     catch_up = models.CharField(max_length=6, choices=CatchUp, default=CatchUp.LATEST)
+    # Paths or patterns of the files that each run must write, and who is sent them with the answer.
+    outputs = models.JSONField(default=list, blank=True)
+    recipients = models.JSONField(default=list, blank=True)
     enabled = models.BooleanField(default=True)
     # The first due time that has no occurrence yet. None while it is switched off.
     next_due_at = models.DateTimeField(null=True, editable=False, db_index=True)

@@ -10,6 +10,7 @@ from django.db import DatabaseError, InterfaceError, connection
 
 from agents.learning import background
 from agents.models import Process
+from agents.notifications import outbox
 from agents.runtime import health, sweeper, timetable
 from tools import snapshots
 
@@ -39,6 +40,8 @@ def serve(stop: threading.Event) -> None:
     presence = health.Presence(process_id, Process.Role.SCHEDULER)
     threading.Thread(target=background.serve, args=[stop], name="learning", daemon=True).start()
     threading.Thread(target=repeat, args=[SLOW_JOBS, stop], name="slow jobs", daemon=True).start()
+    for _ in range(outbox.SENDERS):
+        threading.Thread(target=repeat, args=[{outbox.send_due: 2}, stop], name="outbox", daemon=True).start()
     repeat({presence.refresh: TICK, **PROMPT_JOBS}, stop)
     health.withdraw(process_id)
 

@@ -5,6 +5,7 @@ from krebs_site.settings.api import *
 from krebs_site.settings.base import *
 from krebs_site.settings.files import *
 from krebs_site.settings.memory import *
+from krebs_site.settings.notifications import *
 from krebs_site.settings.runtime import *
 from krebs_site.settings.sandbox import *
 from krebs_site.settings.skills import *

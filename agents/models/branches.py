@@ -1,0 +1,33 @@
+import uuid
+
+from django.db import models
+
+from tools.models.workspaces import Workspace
+
+
+class Branch(models.Model):
+    """A clone of an agent's repository, in which the runs of one session work on a branch of their own."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    source = models.ForeignKey(Workspace, models.CASCADE, related_name="+")
+    clone = models.OneToOneField(Workspace, models.PROTECT, related_name="branch")
+    name = models.CharField(max_length=100)
+
+    # How the repository stood when it was cloned. They are kept here since the agent can change the clone.
+    # `base` is empty until then.
+    base = models.CharField(max_length=64, blank=True)
+    base_branch = models.TextField(blank=True)
+    remote = models.TextField(blank=True)
+    uncommitted_files = models.PositiveIntegerField(default=0)
+
+    # As the last run left it: `id` and `subject` of each, oldest first.
+    commits = models.JSONField(default=list, blank=True)
+    pull_request = models.TextField(blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+    removed_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        verbose_name_plural = "branches"
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,57 @@
+import uuid
+
+from django.db import models
+from django.utils import timezone
+
+from agents.models.outputs import Output
+from agents.models.runs import Run
+from tools.encryption import EncryptedTextField
+
+
+class Destination(models.Model):
+    """A chat channel, a webhook or any other service that Apprise can reach."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    name = models.CharField(max_length=100, unique=True)
+    url = EncryptedTextField()
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Notification(models.Model):
+    """One message to one recipient, written in the transaction that gave cause for it."""
+
+    class Status(models.TextChoices):
+        WAITING = "waiting"
+        SENT = "sent"
+        FAILED = "failed"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    # Names the occasion. A recipient is told of each once.
+    key = models.CharField(max_length=200)
+    # A mail address, or the name of a destination.
+    recipient = models.CharField(max_length=254)
+    run = models.ForeignKey(Run, models.CASCADE, null=True, blank=True, related_name="notifications")
+    title = models.CharField(max_length=200)
+    body = models.TextField()
+    is_markdown = models.BooleanField(default=False)
+    attachments = models.ManyToManyField(Output, blank=True, related_name="+")
+
+    status = models.CharField(max_length=7, choices=Status, default=Status.WAITING)
+    attempts = models.PositiveSmallIntegerField(default=0)
+    next_attempt_at = models.DateTimeField(default=timezone.now)
+    error = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+    sent_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["key", "recipient"], name="one_notification_an_occasion")]
+        indexes = [models.Index(fields=["next_attempt_at"], condition=models.Q(status="waiting"), name="outbox")]
+
+    def __str__(self) -> str:
+        return f"{self.title}, to {self.recipient}"
