@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 from django.conf import settings
 
-from agents import providers
+from agents import providers, tour
 from agents.models import ProviderAccount
 from agents.providers.base import Endpoint, Fault, Provider, ProviderError
 from agents.providers.catalogue import default_model
+from agents.tour.script import TourProvider
 
 # Providers that live inside Krebs, such as the tour's.
-BUILT_IN: dict[str, Callable[[], Provider]] = {}
+BUILT_IN: dict[str, Callable[[], Provider]] = {tour.PROVIDER: TourProvider}
 
 
 def environment_endpoints() -> dict[str, Endpoint]:

@@ -4,11 +4,13 @@ from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import User
 from django.db import transaction
 
-from agents.actions.agents import create_agent
+from agents import tour
+from agents.actions.agents import create_agent, update_agent
 from agents.actions.policies import change_baseline
 from agents.actions.providers import try_provider
+from agents.actions.runs import start_run
 from agents.model_access import suggested_model
-from agents.models import Agent, Baseline, Lane
+from agents.models import Agent, Baseline, Lane, Run
 
 
 @transaction.atomic
@@ -31,6 +33,15 @@ def start_with_model(actor: User, provider: str, model: str, name: str) -> Agent
 
 def create_first_agent(owner: User) -> Agent | None:
     """Once a model is connected, there is an agent to talk to."""
-    if owner.is_active and owner.is_superuser and (model := suggested_model()) and not Agent.objects.exists():
+    others = Agent.objects.exclude(model=tour.MODEL)
+    if owner.is_active and owner.is_superuser and (model := suggested_model()) and not others.exists():
         return create_agent(owner, name="Assistant", model=model)
     return None
+
+
+@transaction.atomic
+def start_in_folder(actor: User, agent: Agent, task: str, folder: str) -> Run:
+    """Make the folder the agent's workspace, if one is named, and start the task. Both happen or neither."""
+    if folder:
+        update_agent(actor, agent, workspace=folder)
+    return start_run(actor, agent, task)

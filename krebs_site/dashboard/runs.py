@@ -39,8 +39,13 @@ WAITS_FOR = {
 
 
 class RunFilter(AgentFilter):
-    status = forms.ChoiceField(choices=[("", "Any status"), *RunStatus.choices])
+    status = forms.ChoiceField(choices=[("", "Any status"), ("live", "Under way"), *RunStatus.choices])
     kind = forms.ChoiceField(choices=[("", "Any kind"), *Run.Kind.choices])
+
+    def narrow(self, rows: QuerySet) -> QuerySet:
+        if self.chosen.get("status") == "live":
+            return rows.filter(finished_at=None, **{k: v for k, v in self.chosen.items() if k != "status"})
+        return super().narrow(rows)
 
 
 def listable(runs: QuerySet[Run]) -> QuerySet[Run]:

@@ -51,7 +51,7 @@ class PageSocket(AsyncJsonWebsocketConsumer):
     def allowed(self) -> bool:
         """Reads the session afresh, so that signing out, a new password and a closed account all count."""
         request, session = HttpRequest(), self.scope["session"]
-        request.session = type(session)(session.session_key)
+        request.session = session.__class__(session.session_key)
         user = auth.get_user(request)
         self.agents = frozenset(map(str, agents_for(user).values_list("id", flat=True)))
         return user.is_authenticated and self.may_watch()

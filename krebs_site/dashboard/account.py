@@ -1,0 +1,39 @@
+"""A person's own page. Other modules add to it as panels."""
+
+import time
+
+from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+
+from agents.actions.passwords import set_password
+from krebs_site.dashboard.shell import Request, refusals_on
+from krebs_site.dashboard.sign_in import LINK_USED_AT
+
+# Whoever has just come by a link need not know the old password, which may be lost.
+RECENT_SECONDS = 15 * 60
+
+
+def account(request: Request) -> HttpResponse:
+    user = request.user
+    signed_in_at = request.session.get(LINK_USED_AT, 0)
+    needs_old = user.has_usable_password() and time.time() - signed_in_at > RECENT_SECONDS
+    form = (PasswordChangeForm if needs_old else SetPasswordForm)(user, request.POST or None)
+    form.fields["new_password1"].help_text = "At least 10 characters, and not a common one."
+    form.fields["new_password2"].help_text = ""
+    if needs_old:
+        form.fields["old_password"].widget.attrs.pop("autofocus")
+    if form.is_valid():
+        with refusals_on(form):
+            set_password(user, form.cleaned_data["new_password1"])
+            update_session_auth_hash(request, user)
+            request.session.pop(LINK_USED_AT, None)
+            messages.success(request, "The password is saved. Your other browsers are signed out.")
+            return redirect("account")
+    return render(request, "account/account.html", {"form": form})
+
+
+urlpatterns = [path("account/", account, name="account")]

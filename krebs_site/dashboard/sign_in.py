@@ -1,0 +1,111 @@
+"""Signing in, with a password or a one-time link, and signing out."""
+
+import time
+from typing import Any
+from urllib.parse import urlsplit
+
+from django import forms
+from django.conf import settings
+from django.contrib import auth
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.views import LoginView, LogoutView
+from django.core.cache.backends.redis import RedisCache
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
+from redis import RedisError
+
+from agents.actions.people import redeem_sign_in_link
+from agents.announcements import announce_change
+from agents.models.people import hash_secret
+
+WINDOW_MINUTES = 15
+TRIES_A_NAME = 10
+# A whole office can stand behind one address.
+TRIES_AN_ADDRESS = 100
+LINK_USED_AT = "link_used_at"
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# In the broker, so that every web process counts together.
+tries = RedisCache(settings.REDIS_URL, {"KEY_PREFIX": "sign-in", "OPTIONS": {"socket_timeout": 5}})
+
+
+def count_try(key: str) -> int:
+    tries.add(key, 0, WINDOW_MINUTES * 60)
+    count = tries.incr(key)
+    if count == 1:  # The key may have expired in between, and come back with no end.
+        tries.touch(key, WINDOW_MINUTES * 60)
+    return count
+
+
+class SignInForm(AuthenticationForm):
+    error_messages = AuthenticationForm.error_messages | {"invalid_login": "The name or the password is wrong."}
+
+    def clean(self) -> dict[str, Any]:
+        """A try is counted before it is checked, so that guesses sent at once count too."""
+        assert self.request
+        name = f"name:{hash_secret(self.cleaned_data.get('username', ''))}"
+        address = f"address:{self.request.META.get('REMOTE_ADDR')}"
+        try:
+            if count_try(address) > TRIES_AN_ADDRESS or count_try(name) > TRIES_A_NAME:
+                message = f"Too many tries. Wait {WINDOW_MINUTES} minutes, or ask an administrator for a sign-in link."
+                raise forms.ValidationError(message, code="throttled")
+            cleaned = super().clean()
+            if self.get_user():
+                tries.delete(name)
+                tries.decr(address)
+        except (RedisError, ValueError):
+            raise forms.ValidationError("Passwords cannot be checked just now. Try again in a moment.") from None
+        return cleaned
+
+
+class SignIn(LoginView):
+    form_class = SignInForm
+    template_name = "account/sign_in.html"
+
+    def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
+        response = super().form_invalid(form)
+        if form.has_error("__all__", "throttled"):
+            response.status_code = 429
+        return response
+
+
+class SignOut(LogoutView):
+    def post(self, request: Any, *args: Any, **options: Any) -> HttpResponse:
+        response = super().post(request, *args, **options)
+        announce_change("access")
+        return response
+
+
+@login_not_required
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def follow_link(request: HttpRequest, secret: str) -> HttpResponse:
+    """Mail scanners and chat previews open links. Where they could reach this one, it takes a click."""
+    is_local = urlsplit(f"//{request.get_host()}").hostname in LOOPBACK
+    if request.method != "POST" and not (request.method == "GET" and is_local):
+        return render(request, "account/link.html")
+    if user := redeem_sign_in_link(secret):
+        auth.login(request, user)
+        request.session[LINK_USED_AT] = time.time()
+        return redirect("/" if user.has_usable_password() or user.is_superuser else "account")
+    return redirect("/") if request.user.is_authenticated else render(request, "account/spent.html", status=403)
+
+
+@login_not_required
+def admin_sign_in(request: HttpRequest) -> HttpResponse:
+    """Takes the place of Django admin's form, which counts no tries."""
+    if request.user.is_authenticated and not request.user.is_staff:
+        raise PermissionDenied
+    return redirect(f"{settings.LOGIN_URL}?{request.GET.urlencode()}")
+
+
+urlpatterns = [
+    path("sign-in/", SignIn.as_view(), name="sign-in"),
+    path("sign-in/<str:secret>/", follow_link, name="sign-in-link"),
+    path("sign-out/", SignOut.as_view(), name="sign-out"),
+    path("admin/login/", admin_sign_in),
+]

@@ -1,0 +1,111 @@
+from datetime import timedelta
+from unittest.mock import patch
+
+import pytest
+from django.contrib.auth import get_user
+from django.contrib.auth.models import User
+from django.test import Client
+from playwright.sync_api import expect
+from redis import RedisError
+
+from agents.actions.people import issue_sign_in_link
+from krebs_site.dashboard import sign_in
+from tests.support.browser_fixtures import check_accessibility
+
+PASSWORD = "seven green crayfish"
+
+
+@pytest.fixture
+def member(transactional_db, request, monkeypatch):
+    monkeypatch.setattr(sign_in.tries, "key_prefix", request.node.name)
+    return User.objects.create_user("member", password=PASSWORD)
+
+
+def attempt(password, name="member", **options):
+    return Client(**options).post("/sign-in/", {"username": name, "password": password})
+
+
+def test_a_link_on_this_machine_signs_in_once(admin):
+    link, first, second = issue_sign_in_link(admin), Client(HTTP_HOST="127.0.0.1"), Client(HTTP_HOST="127.0.0.1")
+    first.head(link)
+
+    assert first.get(link).url == "/" and get_user(first) == admin
+    assert first.get(link).url == "/"
+    assert "no longer works" in second.get(link).text and get_user(second).is_anonymous
+
+
+def test_a_link_that_a_scanner_can_reach_takes_a_click(admin, client):
+    link = issue_sign_in_link(admin)
+
+    assert client.get(link).status_code == 200 and get_user(client).is_anonymous
+    assert Client(enforce_csrf_checks=True).post(link).status_code == 403
+    assert client.post(link).url == "/" and get_user(client) == admin
+
+
+def test_an_expired_link_and_a_closed_account_sign_nobody_in(member, client):
+    assert client.post(issue_sign_in_link(member, timedelta(0))).status_code == 403
+    link = issue_sign_in_link(member)
+    User.objects.update(is_active=False)
+    assert client.post(link).status_code == 403
+
+
+def test_guesses_at_a_name_are_stopped_whatever_their_address(member, client):
+    for _ in range(sign_in.TRIES_A_NAME - 1):
+        attempt("guess")
+    assert attempt(PASSWORD).status_code == 302
+
+    for number in range(sign_in.TRIES_A_NAME):
+        assert "is wrong" in attempt("guess", REMOTE_ADDR=f"192.0.2.{number}").text
+    refused = attempt(PASSWORD)
+    assert refused.status_code == 429 and "Too many tries" in refused.text
+    assert client.post(issue_sign_in_link(member)).url == "/"
+
+
+def test_guesses_from_an_address_are_stopped_whatever_the_name(member, monkeypatch):
+    monkeypatch.setattr(sign_in, "TRIES_AN_ADDRESS", 3)
+    assert [attempt(PASSWORD).status_code for _ in range(4)] == [302] * 4
+    assert [attempt("guess", f"name{number}").status_code for number in range(4)] == [200, 200, 200, 429]
+    assert attempt(PASSWORD, REMOTE_ADDR="192.0.2.1").status_code == 302
+
+
+def test_no_password_is_checked_while_tries_cannot_be_counted(member):
+    with patch.object(sign_in.tries, "add", side_effect=RedisError):
+        assert "cannot be checked just now" in attempt(PASSWORD).text
+
+
+def test_admin_has_no_form_of_its_own(member, client):
+    answer = client.post("/admin/login/?next=/admin/", {"username": "member", "password": PASSWORD})
+    assert answer.url == "/sign-in/?next=%2Fadmin%2F" and get_user(client).is_anonymous
+
+    client.force_login(member)
+    assert client.get("/admin/", follow=True).status_code == 403
+
+
+def test_a_new_password_takes_the_old_one_or_a_fresh_link(member, client):
+    new = {"new_password1": "another long phrase", "new_password2": "another long phrase"}
+    elsewhere = Client()
+    elsewhere.force_login(member)
+    assert elsewhere.post("/account/", new).status_code == 200
+
+    client.post(issue_sign_in_link(member))
+    assert client.post("/account/", new).status_code == 302
+    assert get_user(client) == member and get_user(elsewhere).is_anonymous
+
+
+def test_an_invited_person_chooses_a_password_and_signing_out_ends_every_tab(open_page):
+    page = open_page(None)
+    page.goto(issue_sign_in_link(User.objects.create_user("invited")))
+    page.get_by_label("New password", exact=True).fill(PASSWORD)
+    page.get_by_label("New password confirmation").fill(PASSWORD)
+    check_accessibility(page)
+    page.get_by_role("button", name="Save the password").click()
+    expect(page.get_by_text("The password is saved")).to_be_visible()
+    other = page.context.new_page()
+    other.goto("/runs/")
+    other.wait_for_selector("body[data-connected]")
+
+    page.get_by_role("button", name="Sign out").click()
+    other.get_by_label("Username").fill("invited")
+    other.get_by_label("Password").fill(PASSWORD)
+    other.get_by_role("button", name="Sign in").click()
+    expect(other.get_by_role("heading", name="Runs", exact=True)).to_be_visible()
