@@ -14,6 +14,11 @@ from memory.storable import storable
 CHAIN_LOCK = 0x4B524542
 
 
+def lock_chain() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [CHAIN_LOCK])
+
+
 @transaction.atomic(savepoint=False)
 def record(
     actor: Actor,
@@ -25,8 +30,7 @@ def record(
     agent: Agent | None = None,
 ) -> AuditEntry:
     """Append an entry. The chain stays locked until the commit, so take every other lock first."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [CHAIN_LOCK])
+    lock_chain()
     number, previous = AuditEntry.objects.order_by("number").values_list("number", "hash").last() or (0, "")
     entry = AuditEntry(
         number=number + 1,

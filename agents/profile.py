@@ -33,7 +33,7 @@ class Profile:
         parent = None
         if parent_run_id:
             parent = cls.load(*Run.objects.values_list("agent", "parent").get(id=parent_run_id))
-        agent = Agent.objects.select_related("permissions", "workspace", "memory").get(id=agent_id)
+        agent = Agent.objects.select_related("permissions", "workspace", "memory", "budget").get(id=agent_id)
         baseline = Baseline.current()
         policy = build_policy(policy_document(agent), baseline_document(baseline), parent and parent.policy)
         return cls(agent, policy, baseline.version, parent)
@@ -66,7 +66,8 @@ class Profile:
     @cached_property
     def tools(self) -> list[Tool]:
         """What the model is offered."""
-        usable = (t for t in registry.all_tools() if self.has_switched_on(t) and may_use(self.policy, t.id, t.risk))
+        tools = registry.tools_in(self.agent.toolsets)
+        usable = (t for t in tools if self.has_switched_on(t) and may_use(self.policy, t.id, t.risk))
         return sorted(usable, key=lambda tool: tool.id)
 
     def context(self, tool: Tool | None = None, run: Run | None = None, **more: Any) -> ToolContext:

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from agents import audit, model_access
 from agents.access import Actor, require_administrator
+from agents.budget import metering
 from agents.errors import Conflict, Invalid, validating
 from agents.lifecycle import AgentState
 from agents.messages import Text, Turn
@@ -122,7 +123,7 @@ def models_of(endpoint: Endpoint) -> list[str]:
 def ask_for_a_word(endpoint: Endpoint, model: str) -> str:
     request = Request(model, "", [Turn("user", (Text("Say OK."),))], max_tokens=16, timeout=TRIAL_SECONDS)
     try:
-        reply = model_access.provider_at(endpoint).complete(request, lambda kind, text: None)
+        reply = metering.complete(None, f"{endpoint.name}/{model}", request)
     except ProviderError as error:
         raise Invalid(str(error), field="model") from error
     return storable_text(Turn("assistant", reply.parts).text)

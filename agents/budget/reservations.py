@@ -71,8 +71,8 @@ def reserve(payer: Payer, wish: Wish, seconds: float) -> Ticket | Blocked:
     amount = rates.worst_case(wish.input_tokens, max_tokens) if rates else ZERO
     expires_at = timezone.now() + timedelta(seconds=seconds) + GRACE
     whose = [payer.agent_id, payer.run_id, payer.child_id]
-    [(id,)] = execute(RESERVE, [*whose, wish.model[:200], amount, bool(rates), payer.capped, funded, expires_at])
-    return Ticket(id, amount, payer.agent_id if payer.capped else None, wish.price, max_tokens)
+    [(number,)] = execute(RESERVE, [*whose, wish.model[:200], amount, bool(rates), payer.capped, funded, expires_at])
+    return Ticket(number, amount, payer.agent_id if payer.capped else None, wish.price, max_tokens)
 
 
 def used_by_failure(error: ProviderError) -> Used:

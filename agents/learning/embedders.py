@@ -3,8 +3,13 @@
 from collections.abc import Sequence
 from concurrent.futures import Future
 from threading import Thread
+from uuid import UUID
+
+from django.db import connection
 
 from agents import model_access
+from agents.budget import metering
+from agents.logs import current_run
 from agents.providers.base import Embeddings, ProviderError
 from memory.embedders import EmbedderError, Identity, Vector
 
@@ -36,17 +41,19 @@ class ProviderEmbedder:
 
 
 def request_embeddings(model: str, texts: Sequence[str], timeout: float) -> Embeddings:
-    """Every embedding that a memory asks of a provider passes through here."""
+    """Every embedding that a memory asks of a provider passes through here. A run pays for its own."""
     answer: Future[Embeddings] = Future()
+    payer = UUID(run_id) if (run_id := current_run.get()) else None
 
     def ask() -> None:
         try:
-            answer.set_result(provider.embed(name, texts))
+            answer.set_result(metering.embed(payer, model, texts, seconds=timeout))
         except Exception as error:
             answer.set_exception(error)
+        finally:
+            connection.close()
 
     try:
-        provider, name = model_access.connect(model)
         Thread(target=ask, name="embed", daemon=True).start()
         embeddings = answer.result(timeout)
     except ProviderError as error:

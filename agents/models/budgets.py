@@ -47,10 +47,6 @@ class Pool(models.Model):
     def get_absolute_url(self) -> str:
         return f"/budgets/pools/{self.id}/"
 
-    def lock(self) -> None:
-        """After its agent's lock, and before any budget's."""
-        self.refresh_from_db(from_queryset=Pool.objects.select_for_update(no_key=True))
-
 
 class Budget(models.Model):
     """What an agent may spend, and how it stands in its pool. An agent without one is uncapped."""

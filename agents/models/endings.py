@@ -41,6 +41,13 @@ class Ending(models.Model):
     def __str__(self) -> str:
         return f"{self.agent}: {self.get_reason_display()}"
 
+    def get_absolute_url(self) -> str:
+        return f"/budgets/hall-of-fame/{self.id}/"
+
+    @property
+    def awaits_recall(self) -> bool:
+        return self.recallable and not self.recalled_at
+
 
 class Review(models.Model):
     """One generation of a pool."""
@@ -75,6 +82,10 @@ class Proposal(models.Model):
     automatic = models.BooleanField()
     status = models.CharField(max_length=9, choices=Status, default=Status.PENDING)
     decided_by = models.CharField(max_length=150, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:
         return f"{self.agent}: {self.get_reason_display()}"
+
+    def get_absolute_url(self) -> str:
+        return f"/agents/{self.agent_id}/budget/"

@@ -73,6 +73,7 @@ class Hold:
                 status_before = state.run.status
                 yield state
                 events.save(state.run, status_before)
+                state.bill.pay()
         except BaseException:
             self.state = None
             raise

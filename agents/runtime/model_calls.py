@@ -1,4 +1,4 @@
-"""What every model call of a run shares: limits, usage, and what happens when the provider fails."""
+"""What every model call of a run shares: limits, money, usage, and what happens when the provider fails."""
 
 import random
 from dataclasses import replace
@@ -6,12 +6,15 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from agents.budget.caps import Blocked
+from agents.budget.reservations import used_by_failure
 from agents.events import emit
 from agents.lifecycle import RunStatus
 from agents.model_access import provider_at
 from agents.providers.base import Fault, ProviderError, Reply, Request
 from agents.providers.catalogue import estimate_tokens, max_output_tokens
 from agents.runtime import limits
+from agents.runtime.billing import next_look
 from agents.runtime.state import RunState
 from agents.runtime.steps import End, Leash, Rest, Step, failure
 
@@ -56,6 +59,12 @@ class ModelCall(Step[Reply | ProviderError]):
                 return limits.out_of_tokens(state)
         self.timeout = limits.seconds_left(state, state.profile.behavior.model_timeout)
         self.request = replace(request, model=name, max_tokens=max_tokens, timeout=self.timeout)
+        ticket = state.bill.reserve(state.profile, self.endpoint, self.model, self.request)
+        if isinstance(ticket, Blocked):
+            return for_want_of_money(ticket)
+        self.ticket = ticket
+        if ticket.max_tokens < max_tokens:
+            self.request = replace(self.request, max_tokens=ticket.max_tokens)
         return None
 
     def perform(self, leash: Leash) -> Reply | ProviderError:
@@ -71,7 +80,9 @@ class ModelCall(Step[Reply | ProviderError]):
 
     def record(self, state: RunState, outcome: Reply | ProviderError) -> Rest | End | None:
         if isinstance(outcome, ProviderError):
+            state.bill.settle(self.ticket, used_by_failure(outcome))
             return self.fail(state, outcome)
+        state.bill.settle(self.ticket, outcome.usage)
         run = state.run
         run.failed_attempts = 0
         run.input_tokens += outcome.usage.input_tokens
@@ -79,6 +90,7 @@ class ModelCall(Step[Reply | ProviderError]):
         return self.receive(state, outcome)
 
     def abandon(self, state: RunState, why: str) -> Rest | End | None:
+        state.bill.settle(self.ticket, "unknown")
         if why != "timeout" or limits.out_of_time(state):
             return None
         message = f"{self.model} gave no whole reply within {self.timeout:g} s (model_timeout)."
@@ -111,6 +123,14 @@ class ModelCall(Step[Reply | ProviderError]):
 
     def give_up(self, state: RunState, error: str) -> End | None:
         return failure(error)
+
+
+def for_want_of_money(blocked: Blocked) -> Rest | End:
+    if blocked.by in ("price", "run"):
+        return failure(blocked.message)
+    if blocked.by == "allowance":
+        return Rest("budget", blocked.message, status=RunStatus.PAUSED)
+    return Rest("budget", blocked.message, next_look(blocked))
 
 
 def side_model(state: RunState) -> str:

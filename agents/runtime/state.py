@@ -12,6 +12,7 @@ from agents.models import Agent, Confirmation, Execution, Message, Prefix, Run
 from agents.profile import Profile
 from agents.providers.base import Endpoint, ProviderError
 from agents.providers.catalogue import context_window
+from agents.runtime.billing import Bill
 from agents.runtime.history import History
 from agents.runtime.loop_guard import LoopGuard
 from agents.runtime.settling import open_executions
@@ -21,8 +22,9 @@ from tools import registry
 
 class RunState:
     def __init__(self, run_id: UUID) -> None:
-        self.run = Run.objects.select_related("session").get(id=run_id)
+        self.run = Run.objects.select_related("session", "created_by").get(id=run_id)
         self.session = self.run.session
+        self.bill = Bill(self.run)
         self.revisions: tuple[int, ...] = ()
         # How many turns the last request had, and how many tokens the provider counted in it.
         self.measured = (0, 0)
@@ -51,7 +53,7 @@ class RunState:
 
     def read_changes(self) -> None:
         """Someone else changed the run: a decision, a message, a request to stop, or a child's end."""
-        self.run.refresh_from_db(from_queryset=Run.objects.select_related("session"))
+        self.run.refresh_from_db(from_queryset=Run.objects.select_related("session", "created_by"))
         self.read_calls()
         if self.run.session.choices != self.session.choices:
             self.session.model_override, self.session.thinking_level, self.session.verbosity = self.run.session.choices
@@ -128,6 +130,7 @@ def new_execution(run: Run, agent: Agent, name: str, arguments: dict[str, Any]) 
         task_id=run.id,
         task_type=run.kind,
         task_description=run.excerpt,
+        started_by=run.created_by.username if run.created_by else "",
         tool_id=tool.id if tool else storable(name[:200]),
         tool_name=tool.name if tool else "",
         tool_category=tool.category if tool else "",

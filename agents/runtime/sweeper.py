@@ -11,6 +11,7 @@ from django.utils import timezone
 from agents.actions import agent_states
 from agents.actions.confirmations import expire_request
 from agents.actions.runs import cancel_live_runs
+from agents.budget.reservations import settle_calls_of
 from agents.events import changing
 from agents.lifecycle import AgentState, RunStatus
 from agents.models import Agent, Confirmation, Process, Run
@@ -37,6 +38,7 @@ def release_lapsed_runs() -> None:
                 run.runnable_at, run.waiting_for = timezone.now(), ""
                 if run.status != RunStatus.HANGING:
                     transition(run, RunStatus.HANGING, "its worker or its step stopped answering")
+            settle_calls_of(run_id)
 
 
 def wake_workers() -> None:
