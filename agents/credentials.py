@@ -1,20 +1,32 @@
-"""Joins secrets and database connections, which know no agents, to the agents and the audit trail."""
+"""Joins secrets, database connections and MCP servers, which know no agents, to the agents and the audit trail."""
 
 from typing import Any
 from uuid import UUID
 
-from django.db import models
+from django.db import models, transaction
 
 from agents import audit
 from agents.access import Actor
-from agents.models import Agent
+from agents.models import Agent, Run
 from tools.admin import offer_agents
-from tools.signals import credential_changed
+from tools.models.mcp import McpServer
+from tools.signals import credential_changed, mcp_server_changed
 
 
 def connect() -> None:
     offer_agents(lambda: Agent.objects.order_by("name").values_list("id", "name"))
     credential_changed.connect(_record)
+    mcp_server_changed.connect(_offer_anew)
+
+
+def _offer_anew(subject: McpServer, **change: Any) -> None:
+    """Live runs get the new tools at their next step, and pending requests are judged by the new risks."""
+    from agents.actions.policies import judge_again
+
+    users = Agent.objects.filter(toolsets__contains=[subject.toolset])
+    users.update(revision=models.F("revision") + 1)
+    _record(subject=subject, **change)
+    transaction.on_commit(lambda: judge_again(Run.objects.filter(agent__in=users)), robust=True)
 
 
 def _record(

@@ -4,12 +4,13 @@ import logging
 import pkgutil
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from importlib import import_module
 from importlib.metadata import entry_points
 from types import ModuleType
 
 from tools.hooks import Hook
+from tools.mcp import catalogue
 from tools.results import ToolError
 from tools.spec import Tool
 
@@ -107,6 +108,23 @@ class Registry:
         self._hooks += [member for member in members if isinstance(member, Hook) and member not in self._hooks]
 
 
+class SiteRegistry(Registry):
+    """Adds the tools of MCP servers, which live in the database. `all_tools` stays the installed ones."""
+
+    def find_tool(self, id_or_wire_name: str) -> Tool | None:
+        return super().find_tool(id_or_wire_name) or catalogue.find_tool(id_or_wire_name)
+
+    def toolsets(self) -> dict[str, list[Tool]]:
+        sets = super().toolsets()
+        for tool in catalogue.all_tools():
+            sets.setdefault(tool.toolset, []).append(tool)
+        return sets
+
+
+def tools_in(toolsets: Collection[str]) -> list[Tool]:
+    return [tool for tool in all_tools() if tool.toolset in toolsets] + catalogue.tools_in(toolsets)
+
+
 def _refusing(name: str) -> Hook:
     """Hooks may be there to guard, so nothing runs without them."""
 
@@ -123,7 +141,7 @@ def _members(module: ModuleType) -> Iterator[Tool | Hook]:
             yield from _members(import_module(f"{module.__name__}.{found.name}"))
 
 
-_registry = Registry("tools.builtin")
+_registry = SiteRegistry("tools.builtin")
 register = _registry.register
 discover = _registry.discover
 all_tools = _registry.all_tools

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import lru_cache
@@ -44,8 +45,8 @@ def validate(tool: Tool, raw: Any) -> dict[str, Any]:
 
 
 def _usage(tool: Tool) -> str:
-    fields = tool.parameters.model_fields.items()
-    names = ", ".join(name if field.is_required() else f"{name} (optional)" for name, field in fields)
+    required = tool.schema.get("required", ())
+    names = ", ".join(name if name in required else f"{name} (optional)" for name in tool.schema.get("properties", ()))
     return f"{tool.id} takes: {names or 'no arguments'}."
 
 
@@ -59,13 +60,17 @@ def _markers(parameters: type[BaseModel]) -> dict[str, set[Touches]]:
 
 def describe(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> Call:
     """What the call would touch, for the policy to judge. The tool must then get this same context."""
+    return describe_with(tool, arguments, lambda path: context.files.resolve(path))
+
+
+def describe_with(tool: Tool, arguments: dict[str, Any], resolve: Callable[[str], str]) -> Call:
     touched: dict[Touches, list[str]] = defaultdict(list)
     for name, markers in _markers(tool.parameters).items():
         for marker in markers:
             touched[marker] += _strings(arguments.get(name))
 
     def resolved(marker: Touches) -> tuple[str, ...]:
-        return tuple(context.files.resolve(path) for path in touched[marker])
+        return tuple(map(resolve, touched[marker]))
 
     removes = resolved(Touches.REMOVE)
     return Call(

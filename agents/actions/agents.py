@@ -24,6 +24,7 @@ from memory.models import Memory
 from memory.storable import storable
 from tools import registry
 from tools.backends.description import validate_backend
+from tools.mcp.catalogue import is_mcp
 from tools.models.workspaces import Workspace
 
 LONGEST_INSTRUCTIONS = 200_000
@@ -88,6 +89,8 @@ def set_traits(actor: Actor, agent: Agent, values: dict[str, Any]) -> Document:
     for name in {*texts("toolsets", values.get("toolsets", []))} - {*agent.toolsets}:
         if name not in registry.toolsets():
             raise Invalid(f"toolsets: {name!r} is not one of {', '.join(registry.toolsets())}.", field="toolsets")
+        if is_mcp(name):
+            require_administrator(actor, "give an agent the tools of an MCP server")
     texts("skills", values.get("skills", []))
     for name in TRAITS:
         value = values.get(name, getattr(agent, name))

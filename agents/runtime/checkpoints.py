@@ -6,15 +6,18 @@ from typing import Any
 
 from agents.judging import Judged
 from tools import snapshots
+from tools.backends.paths import within
 from tools.context import ToolContext
 from tools.models.workspaces import Workspace
 from tools.policy.network import is_open
+from tools.policy.paths import normal
 from tools.results import ToolError
 from tools.sandbox.settings import SandboxSettings
 
 logger = logging.getLogger(__name__)
 
 Checkpoint = dict[str, Any]
+MOST_NAMED = 10
 
 
 def can_roll_back(workspace: Workspace, judged: Judged) -> bool:
@@ -25,7 +28,7 @@ def can_roll_back(workspace: Workspace, judged: Judged) -> bool:
     if not judged.tool.sandboxed:
         return judged.tool.category == "file_write"
     online = context.sandbox.network and is_open(context.policy)
-    return context.sandbox.kind != "none" and not online and judged.tool.category != "code_sql"
+    return context.sandbox.kind != "none" and not online and judged.tool.category not in ("code_sql", "mcp")
 
 
 def at_home(context: ToolContext) -> ToolContext:
@@ -34,6 +37,17 @@ def at_home(context: ToolContext) -> ToolContext:
     return replace(
         context, workspace=context.home, workspace_id=context.agent_id, backend={}, sandbox=SandboxSettings()
     )
+
+
+def gaps_for(judged: Judged) -> tuple[str, ...]:
+    """What snapshots leave out of the files that a call can write, a line each. Code can write to any of them."""
+    if not judged.tool.can_write(judged.arguments):
+        return ()
+    gaps, named = snapshots.uncovered(judged.context), judged.call.writes
+    if named and judged.call.command is None:
+        gaps = [g for g in gaps if any(within(p, normal(g.path)) or within(normal(g.path), p) for p in named)]
+    lines = [f"{gap.path}: {gap.reason}" for gap in gaps[:MOST_NAMED]]
+    return (*lines, f"and {len(gaps) - MOST_NAMED:,} more") if gaps[MOST_NAMED:] else tuple(lines)
 
 
 def take_checkpoint(judged: Judged, rolls_back: bool) -> Checkpoint:

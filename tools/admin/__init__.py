@@ -1,4 +1,4 @@
-from tools.admin import connections, secrets
+from tools.admin import connections, mcp, secrets
 from tools.admin.grants import offer_agents
 
-__all__ = ["connections", "offer_agents", "secrets"]
+__all__ = ["connections", "mcp", "offer_agents", "secrets"]

@@ -38,7 +38,8 @@ class GrantForm(forms.ModelForm):
 
     def clean_tools(self) -> str:
         pattern = self.cleaned_data["tools"]
-        if "tools" in self.changed_data and not any(naming_tool((pattern,), tool.id) for tool in registry.all_tools()):
+        known = (tool.id for tools in registry.toolsets().values() for tool in tools)
+        if "tools" in self.changed_data and not any(naming_tool((pattern,), tool_id) for tool_id in known):
             raise forms.ValidationError("No tool has this name. Write one such as code.shell, net.http or code.*")
         return pattern
 

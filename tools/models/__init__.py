@@ -1,3 +1,3 @@
-from tools.models import connections, secrets, stored_files, usage, workspaces
+from tools.models import connections, mcp, secrets, stored_files, usage, workspaces
 
-__all__ = ["connections", "secrets", "stored_files", "usage", "workspaces"]
+__all__ = ["connections", "mcp", "secrets", "stored_files", "usage", "workspaces"]

@@ -160,10 +160,11 @@ def _autonomy_questions(policy: Policy, subject: Subject, coverage: Coverage) ->
     if policy.autonomy == Autonomy.AUTONOMOUS and not coverage.whole:
         yield _ask("autonomy: autonomous", "No allow list or remembered rule covers this call.")
     covered_command = subject.script is not None and coverage.by_subject
+    online = bool(subject.endpoints) or call.category == "http_request"
     triggers = {
         ConfirmRule.DANGEROUS_OPS: (call.risk == Risk.DANGEROUS and not covered_command, f"{call.tool} is dangerous."),
         ConfirmRule.FILE_WRITE: (bool(subject.writes) or call.category == "file_write", "The call changes files."),
-        ConfirmRule.NETWORK_REQUEST: (bool(subject.endpoints), "The call uses the network."),
+        ConfirmRule.NETWORK_REQUEST: (online, "The call uses the network."),
         ConfirmRule.CODE_EXECUTION: (subject.runs_code, "The call runs code."),
     }
     for rule, (triggered, message) in triggers.items():

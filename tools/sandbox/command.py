@@ -75,7 +75,7 @@ class Command:
         *,
         cwd: str = ".",
         env: Mapping[str, str] | None = None,
-        stdin: str | bytes | None = None,
+        stdin: str | bytes | socket.socket | None = None,
         extra_mounts: Sequence[Mount] = (),
         read_only: bool = False,
     ) -> None:
@@ -99,7 +99,7 @@ class Command:
                 order = self._order(plan, argv, directory, env or {})
                 self._output, theirs = os.pipe()
                 stack.callback(os.close, self._output)
-                self._send(order, _encoded(stdin or b""), theirs)
+                self._send(order, stdin or b"", theirs)
                 self._caveats = [*plan.caveats, *self.started.caveats]
                 self._cleanup = stack.pop_all()
         except OSError as error:
@@ -155,10 +155,11 @@ class Command:
         }
         return order | self.started.order
 
-    def _send(self, order: dict[str, Any], stdin: bytes, output: int) -> None:
+    def _send(self, order: dict[str, Any], stdin: str | bytes | socket.socket, output: int) -> None:
         """The command starts only with this, so it never runs unrecorded or without the flock."""
         lock = self._context.lock
-        descriptors = [memory_file(marshal.dumps(order, 4)), memory_file(stdin), output]
+        source = os.dup(stdin.fileno()) if isinstance(stdin, socket.socket) else memory_file(_encoded(stdin))
+        descriptors = [memory_file(marshal.dumps(order, 4)), source, output]
         try:
             # A sandbox that has already failed has hung up; `finish` says why.
             with lock.handed_to(self.started.identity) if lock else nullcontext() as flock, suppress(ConnectionError):

@@ -37,8 +37,8 @@ class ToolListSerializer(serializers.Serializer):
 class Tools(Endpoint):
     @extend_schema(responses=ToolListSerializer)
     def get(self, request: Request) -> Response:
-        """Every built-in tool, and those of plug-ins."""
-        tools = [tool for tool in registry.all_tools() if tool.toolset != INTERNAL_TOOLSET]
+        """Every built-in tool, and those of plug-ins and MCP servers."""
+        tools = registry.tools_in(registry.toolsets().keys() - {INTERNAL_TOOLSET})
         return Response(ToolListSerializer({"results": tools, "next": None}).data)
 
 

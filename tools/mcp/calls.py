@@ -1,0 +1,64 @@
+"""Calling a server's tool, if it is still the tool that was judged."""
+
+import base64
+import json
+from typing import Any
+
+import mcp_types as types
+from mcp import Client
+
+from tools.backends.images import picture
+from tools.context import ToolContext
+from tools.mcp.client import converse, list_tools
+from tools.mcp.definitions import digest_of, note_change
+from tools.models.mcp import McpTool
+from tools.policy.rules import Risk
+from tools.results import Image, ToolError, ToolResult
+
+MOST_IMAGES = 8
+GONE = "Not run: the server no longer has this tool. Use another one."
+DISTRUSTED = "Not run: the server has changed this tool, so it now counts as dangerous. You may call it again."
+
+
+def call(context: ToolContext, stored: McpTool, arguments: dict[str, Any], *, writes: bool) -> ToolResult:
+    changed = False
+
+    async def work(client: Client) -> ToolResult:
+        nonlocal changed
+        digests = {digest_of(tool) for tool in await list_tools(client) if tool.name == stored.name}
+        changed = digests != {stored.digest}
+        if not digests:
+            return ToolResult(GONE, success=False)
+        if changed and stored.risk != Risk.DANGEROUS:
+            return ToolResult(DISTRUSTED, success=False)
+        return as_result(await client.call_tool(stored.name, arguments))
+
+    try:
+        return converse(context, stored.server, work, writes=writes)
+    finally:
+        if changed:
+            note_change(stored)
+
+
+def as_result(answer: types.CallToolResult) -> ToolResult:
+    texts, images = [], list[Image]()
+    for part in answer.content:
+        match part:
+            case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+                texts.append(text)
+            case types.ResourceLink():
+                texts.append(f"[{part.name}: {part.uri}]")
+            case types.ImageContent() if len(images) < MOST_IMAGES and (image := _picture(part)):
+                images.append(image)
+            case _:
+                texts.append(f"[A part of the kind {part.type} is left out.]")
+    if not texts and answer.structured_content is not None:
+        texts.append(json.dumps(answer.structured_content, ensure_ascii=False))
+    return ToolResult("\n".join(texts) or "[No text.]", success=not answer.is_error, images=tuple(images))
+
+
+def _picture(part: types.ImageContent) -> Image | None:
+    try:
+        return picture("The picture", base64.b64decode(part.data))[0]
+    except (ToolError, ValueError):
+        return None

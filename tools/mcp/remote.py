@@ -1,0 +1,73 @@
+"""A server that speaks streamable HTTP."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import httpx2
+from mcp.client._transport import TransportStreams
+from mcp.client.streamable_http import streamable_http_client
+
+from tools.context import ToolContext
+from tools.mcp.stdio import LONGEST_MESSAGE
+from tools.net.guard import CONNECT_SECONDS, tls
+from tools.policy import network
+from tools.results import ToolError
+
+GOODBYE_SECONDS = 1
+
+
+def admit(context: ToolContext, url: str) -> None:
+    """An administrator chose the address, so it needs no allow list. What the agent is denied still binds it."""
+    (host, port), use = network.endpoint(url), context.network
+    denials = (network.host_denial(each, host, port) for each in context.policy.lineage())
+    refusals = [denial.message for denial in denials if denial and denial.rule.startswith("forbidden_domains")]
+    if not context.sandbox.network:
+        refusals.append("The network is switched off for this agent.")
+    if use.requests_left is not None and use.requests_left <= 0:
+        refusals.append("The limit on network requests is used up.")
+    if refusals:
+        use.refused.append(host)
+        raise ToolError(refusals[0])
+    use.requests += 1
+    use.hosts.append(host)
+
+
+class Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self.stream:
+            if (size := size + len(chunk)) > LONGEST_MESSAGE:
+                raise httpx2.ReadError(f"It sent more than {LONGEST_MESSAGE:,} bytes. Ask for less.")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self.stream.aclose()
+
+
+async def _keep_goodbyes_short(request: httpx2.Request) -> None:
+    if request.method == "DELETE":
+        request.extensions["timeout"] = httpx2.Timeout(GOODBYE_SECONDS).as_dict()
+
+
+async def _check(response: httpx2.Response) -> None:
+    response.stream = Bounded(response.stream)
+    if response.request.method == "POST" and response.status_code in (401, 403):
+        raise httpx2.ReadError(f"It refused the credentials ({response.status_code}). Check the server's headers.")
+
+
+@asynccontextmanager
+async def transport(url: str, headers: dict[str, str]) -> AsyncIterator[TransportStreams]:
+    async with (
+        httpx2.AsyncClient(
+            headers={**headers, "Accept-Encoding": "identity"},
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            verify=tls(),
+            event_hooks={"request": [_keep_goodbyes_short], "response": [_check]},
+        ) as http,
+        streamable_http_client(url, http_client=http, max_sse_event_size=LONGEST_MESSAGE) as streams,
+    ):
+        yield streams
