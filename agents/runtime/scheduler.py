@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 from django.db import DatabaseError, InterfaceError, connection
 
+from agents.actions import endings, reviews
+from agents.budget import reservations, waking
 from agents.learning import background
 from agents.models import Process
 from agents.notifications import outbox
@@ -30,6 +32,10 @@ PROMPT_JOBS: Jobs = {
 }
 SLOW_JOBS: Jobs = {
     sweeper.check_memories: 5,
+    endings.finish_endings: 2,
+    waking.resume_funded_runs: 10,
+    reservations.settle_expired: 30,
+    reviews.review_due_pools: 30,
     sweeper.forget_dead_processes: 3600,
     snapshots.prune: 3600,
 }
