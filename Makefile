@@ -24,13 +24,13 @@ test-package: .venv/.installed-dev
 	$(BIN)/pytest -n 2 -m package
 
 test-live: .venv/.installed-dev
-	$(BIN)/pytest -m live
+	$(BIN)/pytest -s -m live tests/live
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.peers
 
 chaos: .venv/.installed-dev
-	KREBS_CHAOS_RUNS=200 $(BIN)/pytest --timeout 0 tests/journeys/test_chaos.py
+	KREBS_CHAOS_RUNS=200 $(BIN)/pytest -s --timeout 0 tests/journeys/test_chaos.py
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --extra dev --no-header --no-annotate --output-file constraints.txt pyproject.toml

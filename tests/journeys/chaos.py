@@ -75,8 +75,8 @@ class People:
 class Faults:
     """Each method strikes while a command has done half its work, and returns how long work then stood still."""
 
-    def __init__(self, stack, people, random):
-        self.stack, self.people, self.random = stack, people, random
+    def __init__(self, stack, people, random, on_the_host):
+        self.stack, self.people, self.random, self.on_the_host = stack, people, random, on_the_host
         self.agent = people.add_agent("Victim")
         self.cut_short = []
 
@@ -94,28 +94,30 @@ class Faults:
     def strike(self, fault, mark):
         alive = "SELECT count(*) = 2 FROM agents_process WHERE role = 'worker' AND split_part(name, ':', 2) = ANY(%s)"
         wait_for(lambda: self.one(alive, [str(pid) for pid in self.stack.pids().values()]), PATIENCE)
-        self.run, log = self.people.start_run(self.agent, mark, seconds=1.5), self.log_of(self.agent)
+        agent = self.on_the_host if fault == "kill_worker_in_a_host_folder" else self.agent
+        self.run, log = self.people.start_run(agent, mark, seconds=1.5), self.log_of(agent)
         wait_for(lambda: log.exists() and f"{mark}-a-begun" in log.read_text(), PATIENCE, self.stack.logs)
         time.sleep(self.random.uniform(0, 0.3))
         return getattr(self, fault)()
 
     def holder(self):
-        query = "SELECT p.name FROM agents_process p JOIN agents_run r ON r.holder = p.id WHERE r.id = %s"
-        pid = int(self.one(query, self.run).rpartition(":")[2])
-        return next(name for name, its_pid in self.stack.pids().items() if its_pid == pid)
+        """The worker that has the run: its name in the stack, and its id."""
+        query = "SELECT p.name, p.id FROM agents_process p JOIN agents_run r ON r.holder = p.id WHERE r.id = %s"
+        [(host_and_pid, worker)] = self.stack.sql(query, [self.run])
+        return next(name for name, pid in self.stack.pids().items() if host_and_pid.endswith(f":{pid}")), worker
+
+    def command_is(self, status):
+        query = "SELECT status = %s FROM agent_executions WHERE task_id = %s AND tool_id = 'code.shell'"
+        return self.one(query, status, self.run)
 
     def lose_worker(self, number):
         """Until the other worker has every run that this one held."""
-        name = self.holder()
-        worker = self.one("SELECT holder FROM agents_run WHERE id = %s", self.run)
+        name, worker = self.holder()
         self.stack.kill(name, number)
         struck = time.monotonic()
         if number == signal.SIGKILL:
             self.stack.start_part(name)
-        if self.one(
-            "SELECT bool_or(status = 'running' AND tool_id = 'code.shell') FROM agent_executions WHERE task_id = %s",
-            self.run,
-        ):
+        if self.command_is("running"):
             self.cut_short.append(self.run)
         left = "SELECT count(*) = 0 FROM agents_run WHERE holder = %s OR status = 'hanging'"
         wait_for(lambda: self.one(left, worker), PATIENCE, self.stack.logs)
@@ -123,6 +125,17 @@ class Faults:
 
     def kill_worker(self):
         return self.lose_worker(signal.SIGKILL)[1]
+
+    kill_worker_in_a_host_folder = kill_worker
+
+    def stop_worker(self):
+        """SIGTERM lets the command finish, and leaves no run for the watchdog to find."""
+        name, worker = self.holder()
+        assert self.stack.stop_part(name) == 0
+        assert self.command_is("completed")
+        assert self.one("SELECT count(*) FROM agents_run WHERE holder = %s", worker) == 0
+        self.stack.start_part(name)
+        return self.until_the_run_moves()
 
     def freeze_worker(self):
         """It wakes up believing that it still holds its runs, while its successor is at work on them."""
@@ -174,4 +187,7 @@ class Faults:
         return self.until_new_work_begins()
 
 
-FAULTS = ("kill_worker", "freeze_worker", "kill_web", "kill_scheduler", "kill_postgres", "kill_valkey", "empty_valkey")
+FAULTS = (
+    *("kill_worker", "kill_worker_in_a_host_folder", "freeze_worker", "stop_worker"),
+    *("kill_web", "kill_scheduler", "kill_postgres", "kill_valkey", "empty_valkey"),
+)

@@ -23,7 +23,7 @@ def test_nothing_is_lost_and_nothing_happens_twice(model_server, tmp_path):
         # A host folder cannot be rolled back, so there an interrupted call must be reported and never repeated.
         on_the_host = people.add_agent("Host", workspace=str(tmp_path))
         agents = [on_the_host, *(people.add_agent(f"Managed {number}") for number in range(3))]
-        faults, pauses = Faults(stack, people, dice), []
+        faults, pauses = Faults(stack, people, dice, on_the_host), []
         approving = pool.submit(people.keep_approving)
         try:
             for turn, fault in enumerate(plan):
@@ -43,9 +43,10 @@ def test_nothing_is_lost_and_nothing_happens_twice(model_server, tmp_path):
         check_approvals(stack, people)
         unknown = check_effects(stack, people, faults, on_the_host)
         rolled_back = check_events(stack, people)
-        print(f"{len(people.runs)} runs, {len(rolled_back)} rolled back, {unknown} unknown. Pauses in s: {pauses}")
-        assert faults.cut_short
-        assert set(faults.cut_short) <= rolled_back
+        print(f"{len(people.runs)} runs, {len(rolled_back)} rolled back, {len(unknown)} unknown. Pauses: {pauses}")
+        in_the_host_folder = {run for run in faults.cut_short if people.runs[run][0] == on_the_host}
+        assert set() < in_the_host_folder <= unknown
+        assert set() < set(faults.cut_short) - in_the_host_folder <= rolled_back
         assert max(seconds for _, seconds in pauses) <= RESUMES_WITHIN, pauses
 
 
@@ -67,7 +68,7 @@ def check_approvals(stack, people):
 
 
 def check_effects(stack, people, faults, on_the_host):
-    """Returns how many calls ended with an unknown outcome."""
+    """Returns the runs in which a call ended with an unknown outcome."""
     logs = {agent: faults.log_of(agent) for agent, _ in people.runs.values()}
     lines = Counter(line for log in logs.values() for line in log.read_text().splitlines())
     calls = stack.sql("SELECT task_id::text, tool_id, status, output ->> 'text' FROM agent_executions")
@@ -82,7 +83,7 @@ def check_effects(stack, people, faults, on_the_host):
         else:
             step = f"{mark}-{'a' if tool == 'code.shell' else 'b'}"
             assert (lines[f"{step}-begun"], lines[f"{step}-ended"]) == (1, 1), step
-    return sum(status != "completed" for _, _, status, _ in calls)
+    return {run for run, _, status, _ in calls if status != "completed"}
 
 
 def check_events(stack, people):

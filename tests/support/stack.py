@@ -204,6 +204,11 @@ class SplitStack(Stack):
         else:
             self._spawn(name, name.partition("-")[0])
 
+    def stop_part(self, name):
+        """Stop it in an orderly way, and return its exit status."""
+        self.kill(name, signal.SIGTERM)
+        return self._started[name].child.wait(60)
+
     def stop(self, number=signal.SIGTERM):
         """Stop Krebs but not the servers, and return the worst exit status."""
         children = [self._started[name].child for name in self.parts]
