@@ -18,7 +18,7 @@ def ask_person(
     question: Annotated[str, Field(min_length=1, max_length=10_000)],
     choices: Annotated[list[str], Field(max_length=20, description="Answers to offer; any other may be given.")] = [],  # noqa: B006
 ) -> ToolResult:
-    """Ask the people you work for a question, and wait for the answer. Use it only when you cannot find out yourself."""
+    """Ask the people you work for a question, and wait for the answer. Use it only when you cannot find out alone."""
     execution = Execution.objects.select_related("agent").get(execution_id=context.execution_id)
     asked = execution.confirmations.filter(kind=Confirmation.Kind.QUESTION)
     request = asked.first()

@@ -134,7 +134,8 @@ class _Probe:
         ).fetchall()[0]
         if units and len(units) > 1:
             self._notes.append(
-                f"{self._column.path} mixes {' and '.join(sorted(units))} under {self._column.name}, so that column is text."
+                f"{self._column.path} mixes {' and '.join(sorted(units))} under {self._column.name}, "
+                "so that column is text."
             )
             return source
         if units:

@@ -102,11 +102,16 @@ class _Line:
     write = staticmethod(str)
 
 
+def inert(cell: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
 def _csv_lines(columns: Row, rows: Iterable[Row], answer: Answer) -> Iterator[str]:
     writer, escaped = csv.writer(_Line()), 0
     for part in ([columns], rows):
         for row in part:
-            safe = [f"'{cell}" if cell and _FORMULA.match(cell) else cell for cell in row]
+            safe = [cell and inert(cell) for cell in row]
             escaped += safe != list(row)
             yield writer.writerow(safe)
     if escaped:

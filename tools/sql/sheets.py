@@ -76,7 +76,8 @@ def _load(connection: DuckDBPyConnection, path: str, conventions: Conventions, s
     fields = ", ".join(["line: 'BIGINT'", *(f"c{position}: 'VARCHAR'" for position in range(len(layout.names)))])
     connection.execute(
         f"CREATE TABLE {table} AS FROM read_csv({literal(str(clean))}, columns = {{{fields}}}, auto_detect = false,"
-        f""" header = false, delim = ',', quote = '"', escape = '"', new_line = '\\r\\n', max_line_size = {MAX_ROW_BYTES})"""
+        f""" header = false, delim = ',', quote = '"', escape = '"', new_line = '\\r\\n',"""
+        f""" max_line_size = {MAX_ROW_BYTES})"""
     )
     clean.unlink()
     if layout.title:

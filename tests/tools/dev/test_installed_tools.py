@@ -26,7 +26,18 @@ def context(tmp_path_factory):
     uv = Path(sys.executable).with_name("uv")
     put(context.workspace, {"package.json": "{}"})
     for command in (
-        "npm install --no-audit --no-fund --prefer-offline vitest@3 jest@29 mocha@10 eslint@9 prettier@3".split(),
+        [
+            "npm",
+            "install",
+            "--no-audit",
+            "--no-fund",
+            "--prefer-offline",
+            "vitest@3",
+            "jest@29",
+            "mocha@10",
+            "eslint@9",
+            "prettier@3",
+        ],
         [sys.executable, "-m", "venv", "--without-pip", ".venv"],
         [uv, "pip", "install", "--python", ".venv/bin/python", "black", "flake8"],
     ):

@@ -35,7 +35,7 @@ for mechanism in KINDS["process"]:
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="every other test already runs without root")
-def test_it_confines_a_server_that_is_not_root():
+def test_it_confines_a_server_that_is_not_root(settings):
     user, python = pwd.getpwnam("nobody"), f"/usr/bin/python3.{sys.version_info.minor}"
     folders = [Path(__file__).parents[3], Path(sysconfig.get_path("purelib"))]
     if not Path(python).exists() or not all(each.stat().st_mode & 1 for each in (folders[1], *folders[1].parents)):
@@ -43,6 +43,7 @@ def test_it_confines_a_server_that_is_not_root():
     with tempfile.TemporaryDirectory() as home:
         os.chown(home, user.pw_uid, user.pw_gid)
         names = {"HOME": home, "KREBS_HOME": f"{home}/krebs", "PYTHONPATH": os.pathsep.join(map(str, folders))}
+        names["KREBS_CACHE"] = str(settings.KREBS_CACHE)
         as_user = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": [], "cwd": home}
         answer = subprocess.check_output([python, "-c", AS_ANOTHER_USER], env=os.environ | names, text=True, **as_user)
     assert answer == f"1\n{user.pw_uid}\n" * 2
