@@ -5,8 +5,12 @@ class AgentsConfig(AppConfig):
     name = "agents"
 
     def ready(self) -> None:
-        from agents import credentials
+        from agents import credentials, telemetry
+        from agents.notifications import reports  # noqa: F401
+        from agents.undo import reporting
         from tools import registry
 
         registry.discover("agents.tools")
         credentials.connect()
+        telemetry.connect()
+        reporting.connect()

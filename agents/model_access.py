@@ -9,6 +9,7 @@ from agents import providers, tour
 from agents.models import ProviderAccount
 from agents.providers.base import Endpoint, Fault, Provider, ProviderError
 from agents.providers.catalogue import default_model
+from agents.telemetry import traced_provider
 from agents.tour.script import TourProvider
 
 # Providers that live inside Krebs, such as the tour's.
@@ -43,7 +44,8 @@ def find_endpoint(model: str) -> Endpoint:
 
 
 def provider_at(endpoint: Endpoint) -> Provider:
-    return BUILT_IN[endpoint.kind]() if endpoint.kind in BUILT_IN else providers.connect(endpoint)
+    provider = BUILT_IN[endpoint.kind]() if endpoint.kind in BUILT_IN else providers.connect(endpoint)
+    return traced_provider(provider, endpoint)
 
 
 def connect(model: str) -> tuple[Provider, str]:

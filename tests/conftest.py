@@ -21,13 +21,15 @@ from tests.support.environment import REMOVED
 pytest_plugins = [
     "tests.support.api_fixtures",
     "tests.support.browser_fixtures",
+    "tests.support.mail_fixtures",
     "tests.support.model_fixtures",
+    "tests.support.repository_fixtures",
     "tests.support.run_fixtures",
 ]
 
 OWN_SETTINGS = re.compile(
     r"(ANTHROPIC|OPENAI|DEEPSEEK|OLLAMA|OTEL)_.*|(DATABASE|REDIS)_URL|HTTP_(HOST|PORT)|(SECRET|ENCRYPTION)_KEY"
-    r"|KREBS_(URL|DEFAULT_MODEL|DEBUG)"
+    r"|KREBS_(URL|MAIL_URL|GITHUB_URL|DEFAULT_MODEL|DEBUG|LOG_FORMAT|METRICS_TOKEN|RETENTION_DAYS)"
 )
 
 

@@ -85,6 +85,8 @@ class Run(TracksChanges):
     created_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True, blank=True)
     finished_at = models.DateTimeField(null=True, blank=True)
+    # When retention removed its events and tool output.
+    pruned_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
         # No index holds a column that each step changes, which keeps those updates in place.
@@ -99,6 +101,7 @@ class Run(TracksChanges):
             models.Index(fields=["parent"], condition=LIVE & models.Q(parent__isnull=False), name="live_children"),
             models.Index(fields=["undoes"], condition=models.Q(undoes__isnull=False), name="undos"),
             models.Index(fields=["finished_at"], condition=models.Q(digested=False) & ~LIVE, name="undigested_runs"),
+            models.Index(fields=["finished_at"], condition=models.Q(pruned_at=None) & ~LIVE, name="unpruned_runs"),
         ]
         constraints = [
             models.UniqueConstraint(

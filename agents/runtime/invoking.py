@@ -15,13 +15,14 @@ from agents.events import emit
 from agents.judging import Judged
 from agents.lifecycle import RunStatus
 from agents.models import Agent, Confirmation, Execution
-from agents.runtime import limits
+from agents.runtime import limits, rehearsed
 from agents.runtime.checkpoints import can_roll_back, changes_since, take_checkpoint
 from agents.runtime.deltas import Deltas
 from agents.runtime.settling import complete_call, refuse_call
 from agents.runtime.state import RunState
 from agents.runtime.steps import Leash, Rest, Step
 from agents.runtime.turns import take_turn
+from agents.telemetry import traced_call
 from memory.storable import storable
 from tools import stages
 from tools.context import ToolContext
@@ -58,9 +59,9 @@ class Prepare(Step[dict[str, Any] | ToolError]):
         self.execution, self.judged = execution, judged
 
     def begin(self, state: RunState) -> Rest | None:
-        if not take_turn(state.profile.agent.workspace_id, self.execution):
+        if not take_turn(self.judged.context.workspace_id, self.execution):
             return Rest("workspace", "another call is writing", timezone.now() + LOOK_AGAIN, RunStatus.QUEUED)
-        self.rolls_back = can_roll_back(state.profile.agent.workspace, self.judged)
+        self.rolls_back = can_roll_back(state.workspace, self.judged)
         self.execution.snapshot = {}
         self.execution.save_changes()
         return None
@@ -104,7 +105,7 @@ class Invoke(Step[Ran | None]):
         context.timeout = limits.seconds_left(state, context.timeout)
         # A moment more, so that a tool which keeps its own time says so in its own words.
         self.timeout = context.timeout + 1
-        if execution.snapshot and not can_roll_back(self.agent.workspace, self.judged):
+        if execution.snapshot and not can_roll_back(state.workspace, self.judged):
             execution.snapshot = {**execution.snapshot, "rolls_back": False}
         if self.approval:
             execution.approved_by = [vote["name"] for vote in self.approval.votes]
@@ -127,7 +128,7 @@ class Invoke(Step[Ran | None]):
             with context.lock or nullcontext():
                 if self.preview_is_stale():
                     return None
-                result = stages.execute(tool, arguments, context)
+                result = traced_call(stages.execute)(tool, arguments, context)
         except ToolError as error:
             result = ToolResult(str(error), success=False)
         finally:
@@ -165,6 +166,8 @@ class Invoke(Step[Ran | None]):
             if network.refused:
                 result.data = {**result.data, "refused_hosts": network.refused}
             complete_call(run, execution, result, outcome.milliseconds)
+            if self.approval and (differs := rehearsed.difference(self.approval.rehearsal, execution.changes)):
+                emit(run, "rehearsal_differs", execution=str(execution.id), **differs)
         state.note_ended([execution])
 
 

@@ -8,7 +8,9 @@ from collections.abc import Callable
 
 from django.db import DatabaseError, InterfaceError, connection
 
+from agents import retention
 from agents.actions import endings, reviews
+from agents.branches import remove_idle_clones
 from agents.budget import reservations, waking
 from agents.learning import background
 from agents.models import Process
@@ -38,6 +40,8 @@ SLOW_JOBS: Jobs = {
     reviews.review_due_pools: 30,
     sweeper.forget_dead_processes: 3600,
     snapshots.prune: 3600,
+    retention.prune: 60,
+    remove_idle_clones: 3600,
 }
 
 

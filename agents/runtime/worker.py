@@ -15,6 +15,7 @@ from agents.runtime import health
 from agents.runtime.claims import claim
 from agents.runtime.hold import Hold, LeaseLost
 from agents.runtime.loop import drive
+from agents.telemetry import within_run
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +48,8 @@ class Worker:
         self.holds.add(hold)
         token = current_run.set(str(hold.run_id))
         try:
-            drive(hold)
+            with within_run(hold.run_id):
+                drive(hold)
         except Exception as error:
             logger.warning("Leaving the run to a successor", exc_info=not isinstance(error, LeaseLost))
             Run.objects.filter(id=hold.run_id, fence=hold.fence, holder=self.id).update(lease_until=Now())

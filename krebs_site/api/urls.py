@@ -16,6 +16,7 @@ from krebs_site.api.base import Endpoint, Resource
 from krebs_site.api.chat import ChatCompletions, Models
 from krebs_site.api.errors import failure
 from krebs_site.api.mcp import McpEndpoint
+from krebs_site.api.metrics import Metrics
 from krebs_site.api.resources.calls import Tools
 from krebs_site.api.resources.policies import SiteBaseline
 
@@ -46,5 +47,6 @@ urlpatterns = [
     re_path(r"^v1/models(?:/(?P<name>.+?))?/?$", Models.as_view()),
     re_path(r"^v1/chat/completions/?$", ChatCompletions.as_view()),
     re_path(r"^mcp/(?P<name>.+?)/?$", McpEndpoint.as_view()),
+    re_path(r"^metrics/?$", Metrics.as_view()),
     re_path(r"^(?:api|v1|mcp)/", NoSuchRoute.as_view()),
 ]

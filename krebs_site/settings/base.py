@@ -95,12 +95,15 @@ CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 LOG_LEVEL = env.str("KREBS_LOG_LEVEL", "WARNING").upper()
 if LOG_LEVEL not in ("DEBUG", "INFO", "WARNING", "ERROR"):
     raise ImproperlyConfigured(f"KREBS_LOG_LEVEL is {LOG_LEVEL}. Set it to DEBUG, INFO, WARNING or ERROR.")
+LOG_FORMAT = env.str("KREBS_LOG_FORMAT", "text").lower()
+if LOG_FORMAT not in ("text", "json"):
+    raise ImproperlyConfigured(f"KREBS_LOG_FORMAT is {LOG_FORMAT}. Set it to text or json.")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
+    "formatters": {"text": {"()": "agents.logs.TextFormatter"}, "json": {"()": "agents.logs.JsonFormatter"}},
     "filters": {"secrets": {"()": "tools.masking.MaskSecrets"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line", "filters": ["secrets"]}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": LOG_FORMAT, "filters": ["secrets"]}},
     "root": {"handlers": ["stderr"], "level": LOG_LEVEL},
     "loggers": {"django": {"handlers": [], "level": LOG_LEVEL}, "django.request": {"level": "ERROR"}},
 }

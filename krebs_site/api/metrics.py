@@ -1,0 +1,29 @@
+"""/metrics, for Prometheus."""
+
+from django.conf import settings
+from django.http import HttpResponse
+from django.utils.crypto import constant_time_compare
+from rest_framework.request import Request
+
+from agents.access import reads_everything
+from agents.errors import Forbidden
+from krebs_site.api.base import ProtocolEndpoint
+
+
+class Metrics(ProtocolEndpoint):
+    def initial(self, request: Request, *args: object, **kwargs: object) -> None:
+        """The scraper's own token opens nothing else. An administrator's or an auditor's API token works too."""
+        own, sent = settings.KREBS_METRICS_TOKEN, request.headers.get("Authorization", "")
+        if own and constant_time_compare(sent, f"Bearer {own}"):
+            return
+        super().initial(request, *args, **kwargs)
+        if not reads_everything(self.user):
+            raise Forbidden("Metrics cover the whole site. Use KREBS_METRICS_TOKEN, or an administrator's token.")
+
+    def get(self, request: Request) -> HttpResponse:
+        from prometheus_client.exposition import choose_encoder
+
+        from agents.telemetry.metrics import SiteCollector
+
+        encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+        return HttpResponse(encode(SiteCollector()), content_type=content_type)
