@@ -60,6 +60,16 @@ def require_administrator(actor: Actor, to: str) -> None:
         raise Forbidden(f"Only administrators may {to}.")
 
 
+def require_auditor(actor: Actor, to: str) -> None:
+    if not reads_everything(actor):
+        raise Forbidden(f"Only administrators and auditors may {to}.")
+
+
+def require_creator(actor: Actor) -> None:
+    if actor and not actor.has_perm("agents.add_agent"):
+        raise Forbidden("You may not create agents. Ask an administrator.")
+
+
 def with_live_statuses(agents: QuerySet[Agent]) -> QuerySet[Agent]:
     """Lets `shown_state` be read on a whole list with no further query."""
     live = Run.objects.filter(agent=OuterRef("id"), finished_at=None).values("status").distinct()

@@ -7,14 +7,14 @@ from typing import Any
 from django.db import IntegrityError, transaction
 
 from agents import audit
-from agents.access import Actor, require_administrator, require_owner
+from agents.access import Actor, require_administrator, require_creator, require_owner
 from agents.actions.agent_states import bring_up
 from agents.actions.memories import create_memory
 from agents.actions.policies import change_policy, save_policy
 from agents.actions.workspaces import choose_workspace
 from agents.announcements import announce_change
 from agents.behavior import Behavior, Limits
-from agents.errors import Conflict, Forbidden, Invalid, validating
+from agents.errors import Conflict, Invalid, validating
 from agents.learning.access import require_operator
 from agents.lifecycle import AgentState
 from agents.models import Agent
@@ -37,8 +37,7 @@ def create_agent(
     actor: Actor, *, memory: Memory | None = None, workspace: Workspace | str = "", **values: Any
 ) -> Agent:
     """`values` are `name` and `model`, and any of the other TRAITS and POLICY_PARTS, and `behavior`."""
-    if actor and not actor.has_perm("agents.add_agent"):
-        raise Forbidden("You may not create agents. Ask an administrator.")
+    require_creator(actor)
     agent = Agent(owner=actor)
     policy = draft(default_document(), set_traits(actor, agent, values))
     if is_looser(default_document(), policy):
@@ -76,6 +75,16 @@ def update_agent(actor: Actor, agent: Agent, *, workspace: Workspace | str | Non
         audit.record(actor, "agent.change", agent, {name: before[name] for name in changed}, changed, agent=agent)
     announce_change("agents", agent.id)
     return agent
+
+
+def drafted(actor: Actor, values: dict[str, Any]) -> tuple[Agent, Document]:
+    """The agent and the policy that `values` would give, checked and not saved. The name and the model may lack."""
+    agent, stand_ins = Agent(), {"name": "Agent", "model": "provider/model"}
+    policy = draft(default_document(), set_traits(actor, agent, stand_ins | values))
+    agent.sandbox = policy["sandbox"]
+    for name in stand_ins.keys() - values.keys():
+        setattr(agent, name, "")
+    return agent, policy
 
 
 def set_traits(actor: Actor, agent: Agent, values: dict[str, Any]) -> Document:

@@ -2,13 +2,13 @@
 
 import csv
 import io
+import re
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO
 from uuid import UUID
 
-from asgiref.sync import sync_to_async
 from django.http import FileResponse, Http404, HttpResponse
 from django.shortcuts import render
 from django.urls import path
@@ -18,12 +18,12 @@ from agents.errors import Conflict
 from agents.models import Run
 from agents.profile import Profile
 from krebs_site.dashboard.shell import Request, visible_run
+from krebs_site.downloads import PICTURES, attachment
 from tools import snapshots
 from tools.backends.files import Files
 from tools.backends.reading import is_binary
 from tools.results import ToolError
 
-PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
 MOST_LISTED = 50
 MOST_PICTURES = 6
 MOST_ROWS = 500
@@ -91,44 +91,41 @@ def file_list(request: Request, run_id: UUID) -> HttpResponse:
 
 
 def table_of(text: str) -> list[list[str]]:
-    separator = max(",;\t|", key=text[:5000].count)
+    if hint := re.match(r'"?sep=(.)"?\r?\n', text):  # Excel's way of naming the separator
+        separator, text = hint[1], text[hint.end() :]
+    else:
+        separator = max("\t;,|", key=lambda mark: sum(mark in line for line in text[:5000].splitlines()))
     try:
         rows = filter(any, csv.reader(io.StringIO(text, newline=""), delimiter=separator))
         table = list(islice(rows, MOST_ROWS + 1))
-    except csv.Error:
+    except (csv.Error, ValueError):
         return []
     return table if all(len(row) <= MOST_COLUMNS for row in table) else []
+
+
+def previewed(stream: BinaryIO, path: str) -> dict[str, Any]:
+    """What files/_preview.html shows."""
+    with stream:
+        start = stream.read(PREVIEWED_BYTES + 1)
+    suffix = PurePosixPath(path).suffix.lower()
+    text = start[:PREVIEWED_BYTES].decode("utf-8-sig", errors="replace")
+    table = table_of(text) if suffix in (".csv", ".tsv") else []
+    cut = suffix not in PICTURES and (len(start) > PREVIEWED_BYTES or len(table) > MOST_ROWS)
+    shown = {"path": path, "suffix": suffix, "is_picture": suffix in PICTURES, "binary": is_binary(start)}
+    return shown | {"text": text.replace("\r\n", "\n"), "table": table[:MOST_ROWS], "cut": cut}
 
 
 @require_safe
 def preview(request: Request, run_id: UUID) -> HttpResponse:
     run = visible_run(request, run_id)
     file, stream, own = opened(request, run)
-    with stream:
-        start = stream.read(PREVIEWED_BYTES + 1)
-    context: dict[str, Any] = {"run": run, "file": file, "own": own, "binary": is_binary(start)}
-    text = start[:PREVIEWED_BYTES].decode("utf-8-sig", errors="replace")
-    table = table_of(text) if file.suffix in (".csv", ".tsv") else []
-    cut = not file.is_picture and (len(start) > PREVIEWED_BYTES or len(table) > MOST_ROWS)
-    context |= {"text": text.replace("\r\n", "\n"), "table": table[:MOST_ROWS], "cut": cut}
-    return render(request, "files/preview.html", context)
+    return render(request, "files/preview.html", {"run": run, "file": file, "own": own} | previewed(stream, file.path))
 
 
 @require_safe
 def download(request: Request, run_id: UUID) -> FileResponse:
     file, stream, _ = opened(request, visible_run(request, run_id))
-    kind = f"image/{PICTURES[file.suffix]}" if file.is_picture else "application/octet-stream"
-    name = "".join(filter(str.isprintable, PurePosixPath(file.path).name))
-    response = FileResponse(stream, as_attachment=True, filename=name, content_type=kind)
-    response["Content-Security-Policy"] = "sandbox; default-src 'none'; style-src 'unsafe-inline'"
-
-    # Under ASGI, Django would read a plain iterator whole before sending any of it.
-    async def blocks() -> Any:
-        while block := await sync_to_async(stream.read)(2**20):
-            yield block
-
-    response.streaming_content = blocks()
-    return response
+    return attachment(stream, file.path)
 
 
 urlpatterns = [

@@ -1,0 +1,73 @@
+"""Each agent's policy."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.template.loader import render_to_string
+
+from agents.access import is_administrator, with_live_statuses
+from agents.actions.agent_states import pause_agent, resume_agent, stop_agent
+from agents.actions.policies import change_policy
+from agents.admin.base import ReadOnlyAdmin
+from agents.admin.endings import EndsAgents
+from agents.forms.policy import PolicyForm
+from agents.models import Agent
+from agents.policy_words import summary_of
+
+
+class AgentPolicyForm(PolicyForm, forms.ModelForm):
+    def _post_clean(self) -> None:
+        """The action changes the rows."""
+
+
+@admin.register(Agent)
+class AgentAdmin(EndsAgents, ReadOnlyAdmin):
+    form = AgentPolicyForm
+    list_display = ["name", "standing", "autonomy_level", "permission_level", "model", "policy_version"]
+    list_filter = ["autonomy_level", "permissions__permission_level", "state"]
+    list_select_related = ["permissions"]
+    search_fields = ["name"]
+    ordering = ["name"]
+    readonly_fields = ["what_it_may_do"]
+    actions = ["pause", "resume", "stop"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Agent]:
+        return with_live_statuses(super().get_queryset(request))
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        if not self.has_change_permission(request):
+            return [(None, {"fields": ["what_it_may_do"]})]
+        groups = [(title, {"fields": names}) for title, names in PolicyForm.GROUPS.items()]
+        return [(None, {"fields": ["what_it_may_do", "seen"]}), *groups]
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return is_administrator(request.user)
+
+    def save_model(self, request: Any, obj: Agent, form: Any, change: bool) -> None:
+        change_policy(request.user, obj, form.changes())
+
+    @admin.display(description="State", ordering="state")
+    def standing(self, agent: Agent) -> str:
+        return agent.shown_state.capitalize()
+
+    @admin.display(ordering="permissions__permission_level")
+    def permission_level(self, agent: Agent) -> str:
+        return agent.permissions.permission_level.capitalize()
+
+    def what_it_may_do(self, agent: Agent) -> str:
+        return render_to_string("policy/_summary.html", {"summary": summary_of(agent)})
+
+    @admin.action(description="Pause selected agents", permissions=["administer"])
+    def pause(self, request: HttpRequest, agents: QuerySet[Agent]) -> None:
+        self.apply_to_each(request, pause_agent, agents, "Paused")
+
+    @admin.action(description="Resume selected agents", permissions=["administer"])
+    def resume(self, request: HttpRequest, agents: QuerySet[Agent]) -> None:
+        self.apply_to_each(request, resume_agent, agents, "Resumed")
+
+    @admin.action(description="Stop selected agents", permissions=["administer"])
+    def stop(self, request: HttpRequest, agents: QuerySet[Agent]) -> None:
+        self.apply_to_each(request, stop_agent, agents, "Stopped")

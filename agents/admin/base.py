@@ -1,0 +1,57 @@
+"""What the console's pages share. Administrators and auditors read them, and every change goes through an action."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest
+
+from agents.access import is_administrator, reads_everything
+from agents.errors import Refused
+
+MOST_COUNTED = 10_000
+
+
+class NewestRows(Paginator):
+    """Counting a million rows would cost more than the page. Filters reach those beyond the count."""
+
+    @cached_property
+    def count(self) -> int:
+        rows: Any = self.object_list
+        return rows.values("pk")[:MOST_COUNTED].count()
+
+
+class ReadOnlyAdmin(admin.ModelAdmin):
+    paginator = NewestRows
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return reads_everything(request.user)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return reads_everything(request.user)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_administer_permission(self, request: HttpRequest) -> bool:
+        """For `admin.action(permissions=["administer"])`."""
+        return is_administrator(request.user)
+
+    def apply_to_each(self, request: HttpRequest, verb: Callable[[Any, Any], Any], rows: Iterable, done: str) -> None:
+        for row in rows:
+            try:
+                verb(request.user, row)
+            except Refused as refusal:
+                self.message_user(request, f"{row}: {refusal}", messages.ERROR)
+            else:
+                self.message_user(request, f"{done}: {row}", messages.SUCCESS)

@@ -1,0 +1,72 @@
+"""The baseline, remembered rules and the versions of every policy."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.loader import render_to_string
+
+from agents.access import is_administrator
+from agents.actions.policies import change_baseline, restore_policy, revoke_rule
+from agents.admin.base import ReadOnlyAdmin
+from agents.forms.policy import BaselineForm
+from agents.models import Baseline, PolicyVersion, RememberedRule
+from agents.policies import BASELINE_FIELDS
+from agents.policy_words import differences
+
+
+class BaselineAdminForm(BaselineForm, forms.ModelForm):
+    def _post_clean(self) -> None:
+        """The action changes the row."""
+
+
+@admin.register(Baseline)
+class BaselineAdmin(ReadOnlyAdmin):
+    form = BaselineAdminForm
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return [*BASELINE_FIELDS, "seen"] if is_administrator(request.user) else BASELINE_FIELDS
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return redirect("admin:agents_baseline_change", Baseline.current().id)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return is_administrator(request.user)
+
+    def save_model(self, request: Any, obj: Baseline, form: Any, change: bool) -> None:
+        change_baseline(request.user, form.changes())
+
+
+@admin.register(RememberedRule)
+class RememberedRuleAdmin(ReadOnlyAdmin):
+    fields = list_display = ["pattern", "kind", "tool", "agent", "created_by", "created_at"]
+    list_filter = ["agent", "kind"]
+    search_fields = ["pattern", "tool"]
+    ordering = ["-created_at"]
+    actions = ["revoke"]
+
+    @admin.action(description="Revoke selected rules", permissions=["administer"])
+    def revoke(self, request: HttpRequest, rules: QuerySet[RememberedRule]) -> None:
+        self.apply_to_each(request, revoke_rule, rules, "Revoked")
+
+
+@admin.register(PolicyVersion)
+class PolicyVersionAdmin(ReadOnlyAdmin):
+    list_display = ["__str__", "actor", "created_at"]
+    list_select_related = ["agent"]
+    list_filter = ["agent"]
+    fields = ["agent", "number", "actor", "created_at", "changes"]
+    ordering = ["-created_at"]
+    actions = ["restore"]
+
+    def changes(self, version: PolicyVersion) -> str:
+        earlier = PolicyVersion.objects.filter(agent=version.agent_id, number=version.number - 1).first()
+        changed = differences(earlier.document if earlier else {}, version.document)
+        return render_to_string("policy/_differences.html", {"differences": changed})
+
+    @admin.action(description="Restore selected versions", permissions=["administer"])
+    def restore(self, request: HttpRequest, versions: QuerySet[PolicyVersion]) -> None:
+        self.apply_to_each(request, restore_policy, versions.order_by("number"), "Restored")

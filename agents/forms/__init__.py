@@ -1,0 +1,1 @@
+"""Forms that both the pages and Django admin show."""

@@ -1,0 +1,122 @@
+"""An agent's policy: in plain words, tried on a call, edited, and by version."""
+
+from itertools import zip_longest
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.http import require_POST, require_safe
+
+from agents.access import has_role, require_owner
+from agents.actions import policies
+from agents.errors import Invalid
+from agents.forms.policy import PolicyForm
+from agents.judging import INTERNAL_TOOLSET
+from agents.models import Agent, Role
+from agents.policy_words import differences, summary_of
+from krebs_site.dashboard.explain_form import CallForm
+from krebs_site.dashboard.shell import Request, add_agent_tab, back, page_of, refusals_on, visible_agent
+from tools import registry
+from tools.spec import Tool
+
+
+def chosen_tool(name: str) -> Tool:
+    if tool := registry.find_tool(name):
+        return tool
+    raise Http404
+
+
+@require_safe
+def policy_page(request: Request, agent_id: UUID) -> HttpResponse:
+    agent = visible_agent(request, agent_id)
+    tools = [tool for tool in registry.all_tools() if tool.toolset != INTERNAL_TOOLSET]
+    tool = chosen_tool("code.shell" if "code" in agent.toolsets else "file.read")
+    context = {
+        "agent": agent,
+        "summary": summary_of(agent),
+        "page": page_of(request, agent.remembered_rules.all()),
+        "may_revoke": has_role(request.user, Role.APPROVER, agent),
+        "tool_groups": {
+            "Switched on": [each.id for each in tools if each.toolset in agent.toolsets],
+            "Switched off": [each.id for each in tools if each.toolset not in agent.toolsets],
+        },
+        "tool": tool,
+        "call": CallForm(tool),
+    }
+    return render(request, "policy/policy.html", context)
+
+
+@require_safe
+def call_fields(request: Request, agent_id: UUID) -> HttpResponse:
+    visible_agent(request, agent_id)
+    return render(request, "policy/_call.html", {"call": CallForm(chosen_tool(request.GET.get("tool", "")))})
+
+
+@require_POST
+def explain(request: Request, agent_id: UUID) -> HttpResponse:
+    agent, tool = visible_agent(request, agent_id), chosen_tool(request.POST.get("tool", ""))
+    call, verdict = CallForm(tool, request.POST), None
+    if call.is_valid():
+        try:
+            verdict = policies.explain(request.user, agent, tool.id, call.arguments())
+        except Invalid as refusal:
+            call.add_error(None, str(refusal))
+    return render(request, "policy/_call.html", {"call": call, "verdict": verdict})
+
+
+def edit(request: Request, agent_id: UUID) -> HttpResponse:
+    agent = visible_agent(request, agent_id)
+    require_owner(request.user, agent)
+    form = PolicyForm(request.POST or None, instance=agent)
+    if form.is_valid():
+        with refusals_on(form):
+            policies.change_policy(request.user, agent, form.changes())
+            messages.success(request, f"Version {agent.policy_version} is in force.")
+            return redirect("agent-policy", agent.id)
+    groups = {title: [form[name] for name in names] for title, names in form.GROUPS.items()}
+    return render(request, "policy/edit.html", {"agent": agent, "form": form, "groups": groups})
+
+
+def note_differences(agent: Agent, versions: list[Any]) -> None:
+    """Give each version, newest first, what it changed. The first of all has nothing before it."""
+    before = agent.policy_versions.filter(number=versions[-1].number - 1) if versions else []
+    for version, earlier in zip_longest(versions, [*versions[1:], *before]):
+        version.differences = differences(earlier.document, version.document) if earlier else []
+
+
+@require_safe
+def versions(request: Request, agent_id: UUID) -> HttpResponse:
+    agent = visible_agent(request, agent_id)
+    page = page_of(request, agent.policy_versions.all(), "-number", size=20)
+    note_differences(agent, page.items)
+    return render(request, "policy/versions.html", {"agent": agent, "page": page})
+
+
+@require_POST
+def restore(request: Request, agent_id: UUID, number: int) -> HttpResponse:
+    version = get_object_or_404(visible_agent(request, agent_id).policy_versions, number=number)
+    policies.restore_policy(request.user, version)
+    messages.success(request, f"The policy is as it was in version {number}.")
+    return back(request)
+
+
+@require_POST
+def revoke(request: Request, agent_id: UUID, rule_id: UUID) -> HttpResponse:
+    policies.revoke_rule(request.user, get_object_or_404(visible_agent(request, agent_id).remembered_rules, id=rule_id))
+    messages.success(request, "Revoked.")
+    return back(request)
+
+
+urlpatterns = [
+    path("agents/<uuid:agent_id>/policy/", policy_page, name="agent-policy"),
+    path("agents/<uuid:agent_id>/policy/edit/", edit, name="policy-edit"),
+    path("agents/<uuid:agent_id>/policy/call/", call_fields, name="policy-call"),
+    path("agents/<uuid:agent_id>/policy/explain/", explain, name="policy-explain"),
+    path("agents/<uuid:agent_id>/policy/versions/", versions, name="policy-versions"),
+    path("agents/<uuid:agent_id>/policy/versions/<int:number>/restore/", restore, name="policy-restore"),
+    path("agents/<uuid:agent_id>/policy/rules/<uuid:rule_id>/revoke/", revoke, name="policy-revoke"),
+]
+add_agent_tab("Policy", "agent-policy", order=30)

@@ -1,0 +1,63 @@
+"""The workspace browser."""
+
+from datetime import UTC, datetime
+from pathlib import PurePosixPath
+from typing import Any
+from uuid import UUID
+
+from django.core.paginator import Paginator
+from django.http import FileResponse, HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.views.decorators.http import require_safe
+
+from agents.errors import Invalid
+from agents.workspace_files import browsing, entries_of
+from krebs_site.dashboard.produced import previewed
+from krebs_site.dashboard.shell import Request, add_agent_tab, visible_agent
+from krebs_site.downloads import attachment
+from tools.backends.files import Files
+from tools.backends.protocol import FileInfo
+
+PAGE = 300
+
+
+def row_of(entry: FileInfo) -> dict[str, Any]:
+    modified = datetime.fromtimestamp(entry.modified, UTC) if entry.modified else None
+    # A name that is not UTF-8 can be shown, but not put in a link.
+    path = entry.path.encode(errors="replace").decode()
+    return {"path": path, "name": PurePosixPath(path).name, "kind": entry.kind, "size": entry.size, "time": modified}
+
+
+def contents(files: Files, wanted: str, page_number: str | None) -> dict[str, Any]:
+    entry = files.existing(wanted)
+    if entry.kind != "directory":
+        return {"file": entry, **previewed(files.open(wanted), wanted)}
+    page = Paginator(entries_of(files, wanted), PAGE).get_page(page_number)
+    return {"page": page, "rows": [row_of(entry) for entry in page]}
+
+
+@require_safe
+def browse(request: Request, agent_id: UUID) -> HttpResponse:
+    agent, wanted = visible_agent(request, agent_id), PurePosixPath(request.GET.get("path", ""))
+    context = {"agent": agent, "path": wanted, "trail": [*reversed(wanted.parents), wanted][1:50]}
+    try:
+        with browsing(request.user, agent) as files:
+            context |= contents(files, str(wanted), request.GET.get("page"))
+    except Invalid as problem:
+        return render(request, "workspace/browse.html", context | {"problem": str(problem)}, status=400)
+    return render(request, "workspace/browse.html", context)
+
+
+@require_safe
+def download(request: Request, agent_id: UUID) -> FileResponse:
+    wanted = request.GET.get("path", "")
+    with browsing(request.user, visible_agent(request, agent_id)) as files:
+        return attachment(files.open(wanted), wanted)
+
+
+urlpatterns = [
+    path("agents/<uuid:agent_id>/files/", browse, name="agent-files"),
+    path("agents/<uuid:agent_id>/files/download/", download, name="agent-download"),
+]
+add_agent_tab("Files", "agent-files", order=20)
