@@ -57,12 +57,14 @@ class Verification:
     problem: str = ""
 
 
-def verify() -> Verification:
-    count, head = 0, ""
-    for entry in AuditEntry.objects.order_by("number").iterator():
+def verify(known_hash: str = "") -> Verification:
+    """`known_hash` is a head that was noted earlier. The chain must still hold it."""
+    count, head, found = 0, "", not known_hash
+    for entry in AuditEntry.objects.order_by("number").iterator(500):
         if entry.number != count + 1:
             return Verification(count, head, f"Entry {count + 1} is missing.")
         if entry.previous_hash != head or entry.hash != entry.computed_hash():
             return Verification(count, head, f"Entry {entry.number} was altered.")
-        count, head = entry.number, entry.hash
-    return Verification(count, head)
+        count, head, found = entry.number, entry.hash, found or entry.hash == known_hash.strip().lower()
+    problem = "" if found else "No entry has the hash that you noted: the trail was cut short or written anew."
+    return Verification(count, head, problem)

@@ -1,12 +1,14 @@
 """An agent's switches, time-outs and limits, stored in `Agent.behavior`."""
 
+import re
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from agents.providers.base import Fault
 
 DAY = 24 * 3600
+AUTHOR = re.compile(r"([^<>\n]+)(?:<([^<>\s]+@[^<>\s]+)>)?")
 PASSING_FAULTS = (Fault.RATE_LIMIT, Fault.OVERLOADED, Fault.SERVER, Fault.CONNECTION, Fault.TIMEOUT)
 
 
@@ -37,6 +39,11 @@ class Behavior(Limits):
     max_iterations: int = Field(3, ge=1, le=20, description="Tries at the goal in an iterative run.")
     delegates: tuple[str, ...] = Field((), max_length=100, description="Names of the agents that it may hand work to.")
 
+    own_branch: bool = Field(False, description="Work in a clone of the workspace's repository, on a new branch.")
+    setup_command: str = Field("", max_length=10_000, description="Run once in a session, before the model begins.")
+    test_command: str = Field("", max_length=10_000, description="What dev.test runs, in place of what it finds.")
+    commit_author: str = Field("", max_length=300, description="Name, or Name <address>. By default the agent's name.")
+
     thinking: Literal["off", "low", "medium", "high"] = "off"
     max_output_tokens: int = Field(16_000, ge=1, le=1_000_000, description="Tokens in one reply.")
     context_window: int | None = Field(None, ge=2000, description="Tokens, where the model's own figure is wrong.")
@@ -48,6 +55,20 @@ class Behavior(Limits):
     retry_on: tuple[Fault, ...] = PASSING_FAULTS
     fallback_model: str = Field("", description="Takes over a run when the tries are used up.")
     side_model: str = Field("", description="A cheaper model for summaries, plans and checks.")
+
+    @field_validator("commit_author")
+    @classmethod
+    def _is_an_author(cls, text: str) -> str:
+        if text.strip() and not AUTHOR.fullmatch(text.strip()):
+            raise ValueError("write it as Name, or as Name <name@example.com>")
+        return text.strip()
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables through which commands learn the test command and the author."""
+        name, address = author.groups() if (author := AUTHOR.fullmatch(self.commit_author)) else ("", "")
+        values = {"KREBS_TEST_COMMAND": self.test_command, "GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": address}
+        return {variable: value.strip() for variable, value in values.items() if value and value.strip()}
 
     @property
     def deliberates(self) -> bool:

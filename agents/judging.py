@@ -16,6 +16,8 @@ from tools.spec import Tool
 
 # For calls that Krebs makes on an agent's behalf. No agent switches these on, and no model may call them.
 INTERNAL_TOOLSET = "internal"
+# The policy binds the agent. Who may undo is checked when a person asks for it.
+A_PERSONS_UNDO = Verdict(Outcome.ALLOW, (Reason(Outcome.ALLOW, "undo", "A person asked for this undo."),))
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def judge_call(profile: Profile, name: str, raw: Any, run: Run | None = None, *,
     call = stages.describe(tool, arguments, context)
     if run:
         call = replace(call, resource_share=profile.resource_share(run))
-    verdict = judge(context.policy, call)
+    verdict = A_PERSONS_UNDO if run and run.undoes_id else judge(context.policy, call)
     if not (by_krebs if tool.toolset == INTERNAL_TOOLSET else profile.has_switched_on(tool)):
         off = Reason(Outcome.DENY, f"toolsets: {tool.toolset}", f"{tool.id} is switched off. Use another tool.")
         verdict = Verdict(Outcome.DENY, (off, *verdict.reasons))

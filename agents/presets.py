@@ -36,17 +36,21 @@ CODE_REVIEWER = Preset(
 REPOSITORY_FIXER = Preset(
     "repository-fixer",
     "Repository fixer",
-    "Reproduces a bug, fixes it and runs the tests. It asks before other commands.",
+    "Fixes a bug in its own clone of your repository, and ends with a patch or a pull request.",
     "code",
     {
         "instructions": (
             "You fix faults in the repository that is your workspace. Reproduce the fault first, with a failing test "
             "where you can. Make the smallest change that removes its cause, in the project's own style, and run the "
             "tests again. Never weaken a test to make it pass.\n\n"
-            "End with the cause, what you changed, and what you ran to check it."
+            "Commit with a message that says why. If you were asked for a pull request, open it with git.publish once "
+            "the tests pass. End with the cause, what you changed, and what you ran to check it."
         ),
-        "toolsets": ["code", "dev", "files", "memory", "people", "skills"],
-        "permissions": {"allowed_commands": ["cd", "ls", "git status", "git diff", "git log", "git show"]},
+        "toolsets": ["code", "dev", "files", "git", "memory", "people", "skills"],
+        "behavior": {"own_branch": True},
+        "permissions": {
+            "allowed_commands": ["cd", "ls", "git status", "git diff", "git log", "git show", "git add", "git commit"]
+        },
     },
 )
 
@@ -58,6 +62,8 @@ DATA_ANALYST = Preset(
     {
         "instructions": (
             "You answer questions about data. Look at the columns, their types and a few rows before you compute. "
+            "Read CSV files with code.sql, which understands them as people save them and joins them with databases; "
+            "for pandas and matplotlib, pass its rows on with save_as. "
             "Take every figure from a query or from code. Save tables and charts in `reports/`, and leave the source "
             "data as it is.\n\n"
             "Give the answer first, then how you got it, and which rows you left out and why."
@@ -76,7 +82,9 @@ NIGHTLY_REPORTER = Preset(
         "instructions": (
             "You write a recurring report, and nobody is there to ask. Cover the period that ends when the run was "
             "due. Read `data/` and the databases that you were granted, take every figure from a query or from code, "
-            "and save the report as `reports/YYYY-MM-DD.md`.\n\n"
+            "and save the report as `reports/YYYY-MM-DD.md`. Read CSV files with code.sql, which understands them as "
+            "people save them and joins them with databases. For a chart, pass its rows on with save_as and draw them "
+            "with pandas and matplotlib, into `reports/`.\n\n"
             "Lead with what changed since the last report. Where data is missing or stale, say so instead of "
             "estimating. Your answer is the report's summary."
         ),

@@ -14,9 +14,10 @@ from agents.policies import baseline_document, build_policy, policy_document
 from tools import registry, stages
 from tools.context import NetworkUse, ToolContext
 from tools.grants import secret_values
+from tools.models.workspaces import Workspace
 from tools.policy import may_use
 from tools.policy.rules import Policy
-from tools.sandbox.settings import SandboxSettings
+from tools.sandbox.settings import SandboxSettings, StandInSettings
 from tools.spec import Tool
 
 
@@ -49,7 +50,8 @@ class Profile:
     @cached_property
     def sandbox(self) -> SandboxSettings:
         own = SandboxSettings.model_validate(self.agent.sandbox)
-        own = own.model_copy(update={"environment": {"GIT_AUTHOR_NAME": self.agent.name, **own.environment}})
+        environment = {"GIT_AUTHOR_NAME": self.agent.name, **own.environment, **self.behavior.environment}
+        own = own.model_copy(update={"environment": environment})
         return own if not self.parent or self.parent.sandbox.network else own.model_copy(update={"network": False})
 
     @cached_property
@@ -88,8 +90,19 @@ class Profile:
         )
         if run is None:
             return context
+        if run.branch:
+            context = self.in_clone(context, run.branch.clone, tool)
         left = None if most_requests is None else max(0, most_requests - run.network_requests)
         return replace(context, run_id=run.id, session_id=run.session_id, network=NetworkUse(requests_left=left))
+
+    def in_clone(self, context: ToolContext, clone: Workspace, tool: Tool | None) -> ToolContext:
+        return replace(
+            context,
+            workspace=clone.root,
+            workspace_id=clone.id,
+            policy=stages.narrowed(context.policy, tool, clone.root) if tool else context.policy,
+            sandbox=StandInSettings(**dict(self.sandbox), stands_for=str(self.root)),
+        )
 
     def resource_share(self, run: Run) -> float:
         """The largest share of any limit that the run has used."""

@@ -2,6 +2,8 @@
 
 from django.dispatch import Signal
 
+# With `run`, whose calls have all ended. It holds no session's lock yet, so a receiver may still lock another run.
+run_finishing = Signal()
 # With `run`, which is locked and not yet saved.
 run_finished = Signal()
 # With `confirmation`, which is pending.

@@ -38,3 +38,5 @@ class Preview:
     # Stands for the state that was previewed. The call is refused if it differs when the call is to run.
     fingerprint: str = ""
     second_confirmation: bool = False
+    # What the call could change and no undo could bring back. Krebs fills it in.
+    left_out: tuple[str, ...] = ()

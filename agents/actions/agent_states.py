@@ -66,7 +66,7 @@ def finish_stopping(actor: Actor, agent: Agent) -> None:
 def reactivate_agent(actor: Actor, agent: Agent) -> None:
     require_role(actor, Role.OPERATOR, agent)
     agent.lock()
-    if agent.endings.filter(recalled_at=None).exists():
+    if agent.ending:
         raise Conflict(f"{agent.name} has ended. If it was retired, recall it instead.", state=agent.state)
     transition(agent, AgentState.CREATING, "reactivated", actor)
     bring_up(actor, agent)

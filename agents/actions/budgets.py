@@ -60,7 +60,7 @@ def top_up(actor: Actor, agent: Agent, amount: object, note: str = "") -> Budget
 
 def budget_of_the_living(agent: Agent) -> Budget:
     budget = locked_budget(agent)
-    if agent.endings.filter(recalled_at=None).exists():
+    if agent.ending:
         raise Conflict(f"{agent} has ended, so its budget cannot change.", state=agent.state)
     return budget
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -19,6 +20,7 @@ from agents.lifecycle import RunStatus
 from agents.models import Baseline, Confirmation, Execution, Role, Run
 from agents.profile import Profile
 from agents.runtime.asking import REHEARSABLE, card
+from agents.runtime.checkpoints import gaps_for
 from agents.runtime.settling import close_request, wake
 from agents.tasks import wake_worker
 from memory.storable import storable
@@ -153,7 +155,7 @@ def edited_card(confirmation: Confirmation, arguments: dict[str, Any]) -> dict[s
         judged = judge_call(profile, confirmation.tool, arguments, run, by_krebs=confirmation.execution.by_krebs(run))
         if judged.verdict.outcome == Outcome.DENY:
             raise ToolError(f"The policy denies the edited call. {grounds(judged.verdict)}")
-        preview = stages.preview(judged.tool, judged.arguments, judged.context)
+        preview = replace(stages.preview(judged.tool, judged.arguments, judged.context), left_out=gaps_for(judged))
     except ToolError as error:
         raise Invalid(str(error), field="arguments") from error
     return card(judged, preview) | {"arguments": arguments}

@@ -58,7 +58,7 @@ def begin_ending(
         raise Invalid("recallable: Only the reason `manual` leaves this open.", field="recallable")
     recallable = RECALLABLE.get(reason, bool(recallable))
     agent.lock()
-    if ending := agent.endings.filter(recalled_at=None).first():
+    if ending := agent.ending:
         if recallable or not ending.recallable:
             return ending
         # A retired agent is ended for good. It keeps its reason and its place.
@@ -139,7 +139,7 @@ def recall_agent(actor: Actor, agent: Agent, allowance: object = None) -> None:
     require_role(actor, Role.OPERATOR, agent)
     amount = None if allowance is None else parse(allowance, "allowance")
     budget = locked_budget(agent)
-    ending = agent.endings.filter(recalled_at=None).first()
+    ending = agent.ending
     if agent.state != AgentState.STOPPED or (ending and not (ending.recallable and ending.finished_at)):
         raise Conflict(f"{agent} is {agent.state}. Only a retired or stopped agent can be recalled.", state=agent.state)
     if ending:

@@ -11,12 +11,14 @@ from agents import audit
 from agents.access import Actor, name_of, require_administrator, require_owner, require_role
 from agents.announcements import announce_change
 from agents.behavior import Limits
-from agents.errors import Invalid
+from agents.errors import Conflict, Invalid
 from agents.judging import judge_call
 from agents.models import Agent, Baseline, PolicyVersion, RememberedRule, Role, Run, ToolPermissions
 from agents.policies import Document, baseline_document, policy_document
 from agents.policy_drafts import draft, draft_baseline, is_looser
 from agents.profile import Profile
+from agents.replay import suggestions_for
+from agents.replay.bans import Ban
 from agents.tasks import wake_worker
 from tools.policy.rules import Verdict
 from tools.results import ToolError
@@ -104,6 +106,20 @@ def change_baseline(actor: Actor, changes: Document) -> Baseline:
     audit.record(actor, "baseline.change", baseline, old, new)
     transaction.on_commit(partial(judge_again, Run.objects.all()), robust=True)
     return baseline
+
+
+@transaction.atomic
+def add_baseline_rule(actor: Actor, ban: Ban) -> Baseline:
+    """It is added to the list as that stands under the lock, so a colleague's change meanwhile is not lost."""
+    require_administrator(actor, "change the site-wide baseline")
+    return change_baseline(actor, ban.as_change(Baseline.objects.select_for_update().get(id=Baseline.current().id)))
+
+
+def accept_suggestion(actor: Actor, agent: Agent, suggestion_id: str) -> None:
+    found = next((each for each in suggestions_for(actor, agent) if each.id == suggestion_id), None)
+    if found is None:
+        raise Conflict("This rule is no longer suggested. It was saved already, or someone has denied such a call.")
+    remember_rules(actor, agent, found.rules)
 
 
 def judge_again(runs: QuerySet[Run]) -> None:

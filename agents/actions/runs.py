@@ -11,10 +11,11 @@ from django.utils import timezone
 
 from agents.access import Actor, name_of, require_role
 from agents.announcements import announce_change
+from agents.branches import branch_for
 from agents.errors import Conflict, Invalid
 from agents.events import changing, emit, save
 from agents.judging import INTERNAL_TOOLSET
-from agents.lifecycle import AgentState, RunStatus
+from agents.lifecycle import RunStatus
 from agents.models import Agent, Confirmation, Execution, Role, Run, Session
 from agents.runtime.settling import close_request, finish_run, queue
 from agents.runtime.state import new_execution
@@ -89,9 +90,10 @@ def enqueue(run: Run, session: Session | str | None = None, idempotency_key: str
             state = Agent.objects.select_for_update(no_key=True).values_list("state", flat=True).get(id=agent.id)
             if earlier := same_request(run):
                 return earlier
-            if state != AgentState.READY:
+            if not run.may_work_in(state):
                 raise Conflict(f"{agent.name} is {state}, so it takes no work.", state=state)
             run.session = open_session(run, session)
+            run.branch = branch_for(run)
             run.created_at = run.runnable_at = timezone.now()
             emit(run, "status", status=run.status, cause="created", actor=name_of(run.created_by))
             run.save(force_insert=True)
@@ -193,7 +195,7 @@ def resume_run(actor: Actor, run: Run) -> Run:
     require_role(actor, Role.OPERATOR, run.agent)
     with changing(run.id) as run:
         require_live(run)
-        if run.agent.state != AgentState.READY:
+        if not run.may_work_in(run.agent.state):
             raise Conflict(f"{run.agent.name} is {run.agent.state}. Resume the agent first.", state=run.status)
         if run.requested == Run.Request.PAUSE:
             run.requested = ""

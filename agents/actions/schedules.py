@@ -11,11 +11,13 @@ from agents.actions.runs import checked_text
 from agents.errors import Conflict, validating
 from agents.lifecycle import AgentState
 from agents.models import Agent, Occurrence, Role, Run, Schedule
-from agents.policy_drafts import refuse_unknown
+from agents.notifications.recipients import checked_recipients
+from agents.outputs import checked_outputs
+from agents.policy_drafts import refuse_unknown, texts
 from agents.runtime import timetable
 from memory.storable import storable
 
-SETTINGS = ("name", "task", "cron", "time_zone", "overlap", "catch_up", "enabled")
+SETTINGS = ("name", "task", "cron", "time_zone", "overlap", "catch_up", "outputs", "recipients", "enabled")
 TIMING = ("cron", "time_zone", "enabled")
 
 
@@ -79,6 +81,9 @@ def apply(schedule: Schedule, values: dict[str, Any]) -> None:
     schedule.name = " ".join(schedule.name.split()) or " ".join(schedule.task[:400].split())[:60]
     schedule.cron = cron.checked_line(schedule.cron)
     schedule.time_zone = cron.checked_zone(schedule.time_zone)
+    schedule.outputs = checked_outputs(texts("outputs", schedule.outputs))
+    if "recipients" in values:
+        schedule.recipients = checked_recipients(texts("recipients", schedule.recipients))
     with validating():
         schedule.clean_fields(exclude=[field.name for field in Schedule._meta.fields if field.name not in SETTINGS])
 

@@ -60,9 +60,12 @@ def record_of(agent: Agent, budget: Budget) -> dict[str, Any]:
     return results_of(judged_runs(agent)) | honours | {"cost": plain(reports.total(agent.ledger.all()))}
 
 
+def ended_agents() -> QuerySet[Agent]:
+    return Agent.objects.filter(endings__isnull=False, endings__recalled_at=None)
+
+
 def members(pool: Pool) -> QuerySet[Budget]:
-    ended = Agent.objects.filter(endings__isnull=False, endings__recalled_at=None)
-    return pool.budgets.exclude(agent__in=ended).select_related("agent").order_by("agent__name")
+    return pool.budgets.exclude(agent__in=ended_agents()).select_related("agent").order_by("agent__name")
 
 
 def rank(pool: Pool, until: datetime) -> list[Standing]:

@@ -1,5 +1,6 @@
 import uuid
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.core.validators import RegexValidator
@@ -9,6 +10,9 @@ from agents.behavior import Behavior
 from agents.lifecycle import WORKING_STATES, AgentState
 from memory.models import Memory
 from tools.models.workspaces import Workspace
+
+if TYPE_CHECKING:
+    from agents.models.endings import Ending
 
 MODEL_NAME = RegexValidator(r"\A[\w.-]+/\S+\Z", "Name the model as provider/model, such as ollama/qwen3.")
 
@@ -81,6 +85,11 @@ class Agent(models.Model):
     def live_statuses(self) -> list[str]:
         """A list of agents fills this in one query, through `with_live_statuses`."""
         return list(self.runs.filter(finished_at=None).order_by().values_list("status", flat=True).distinct())
+
+    @property
+    def ending(self) -> "Ending | None":
+        """How it ended, unless it lives or was recalled."""
+        return self.endings.filter(recalled_at=None).first()
 
     @property
     def shown_state(self) -> str:

@@ -22,6 +22,7 @@ class Branch(models.Model):
 
     # As the last run left it: `id` and `subject` of each, oldest first.
     commits = models.JSONField(default=list, blank=True)
+    diff = models.TextField(blank=True)
     pull_request = models.TextField(blank=True)
     created_at = models.DateTimeField(auto_now_add=True)
     removed_at = models.DateTimeField(null=True, blank=True)
@@ -31,3 +32,7 @@ class Branch(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def patch_name(self) -> str:
+        return f"{self.name.removeprefix('krebs/')}.patch"

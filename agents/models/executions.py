@@ -1,6 +1,7 @@
 import uuid
 
 from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.utils import timezone
 
@@ -55,9 +56,13 @@ class Execution(TracksChanges):
     baseline_version = models.PositiveIntegerField(default=0, db_default=0)
     paths = text_list()
     hosts = text_list()
+    changed_paths = text_list()
+    started_by = models.CharField(max_length=150, blank=True, db_default="")
     approved_by = text_list()
     denied_by = models.CharField(max_length=150, blank=True, db_default="")
     denial_reason = models.TextField(blank=True, db_default="")
+    # See `agents.search_keys`.
+    search_keys = text_list()
 
     # For a call that can write: the snapshots taken before it, and the files that it changed.
     snapshot = models.JSONField(null=True, blank=True)
@@ -74,6 +79,8 @@ class Execution(TracksChanges):
             models.Index(fields=["tool_id"], name="executions_by_tool"),
             models.Index(fields=["status"], name="executions_by_status"),
             models.Index(fields=["created_at"], name="executions_by_time"),
+            models.Index(fields=["verdict"], condition=models.Q(verdict__in=["ask", "deny"]), name="questioned_calls"),
+            GinIndex(fields=["search_keys"], condition=models.Q(search_keys__isnull=False), name="executions_by_key"),
         ]
 
     def __str__(self) -> str:

@@ -1,6 +1,6 @@
 """Putting a call before a person: its card, and the rehearsal that the card can show."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import Any
 
@@ -11,10 +11,12 @@ from agents.events import emit
 from agents.judging import Judged
 from agents.lifecycle import RunStatus
 from agents.models import Confirmation, Execution, Run
+from agents.runtime.checkpoints import gaps_for
 from agents.runtime.invoking import add_skill_mounts
 from agents.runtime.settling import complete_call
 from agents.runtime.state import RunState
 from agents.runtime.steps import End, Leash, Step, failure
+from agents.search_keys import note_search_keys
 from agents.signals import confirmation_requested
 from memory.storable import storable
 from tools import sandbox, stages
@@ -54,19 +56,23 @@ def raise_request(run: Run, execution: Execution, seconds: float, **columns: Any
 
 class Ask(Step[list[Preview | ToolError]]):
     cause = "preparing a request"
+    # It may take a workspace's first snapshot.
+    timeout = 600.0
 
     def __init__(self, calls: list[tuple[Execution, Judged]]) -> None:
         self.calls = calls
 
     def begin(self, state: RunState) -> None:
         for execution, _ in self.calls:
+            note_search_keys(execution)
             execution.save_changes()
 
     def perform(self, leash: Leash) -> list[Preview | ToolError]:
         previews: list[Preview | ToolError] = []
         for _, judged in self.calls:
             try:
-                previews.append(stages.preview(judged.tool, judged.arguments, judged.context))
+                preview = stages.preview(judged.tool, judged.arguments, judged.context)
+                previews.append(replace(preview, left_out=gaps_for(judged)))
             except ToolError as error:
                 previews.append(error)
         return previews

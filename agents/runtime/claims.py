@@ -29,7 +29,9 @@ def claimable() -> QuerySet[Run]:
     earlier = Run.objects.filter(session=OuterRef("session"), created_at__lt=OuterRef("created_at"), finished_at=None)
     # A run that is only to be recovered and cancelled does not queue for a place.
     admitted = Q(lane__in=with_room) | Q(requested=Run.Request.CANCEL)
-    return Run.objects.filter(admitted, ~Exists(earlier), runnable_at__lte=timezone.now(), holder=None)
+    # An undo adds nothing to the conversation, so it does not wait for a run that waits for a person.
+    in_turn = ~Exists(earlier) | Q(undoes__isnull=False)
+    return Run.objects.filter(admitted, in_turn, runnable_at__lte=timezone.now(), holder=None)
 
 
 def claim(worker_id: UUID) -> Hold | None:

@@ -6,9 +6,9 @@ import time
 from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
-from agents.lifecycle import AgentState, RunStatus
+from agents.lifecycle import RunStatus
 from agents.models import Run
-from agents.runtime import calls, conversation, limits, recovery
+from agents.runtime import calls, conversation, finishing, limits, preparing, recovery
 from agents.runtime.hold import Hold, LeaseLost, Performed
 from agents.runtime.settling import finish_run
 from agents.runtime.state import RunState
@@ -83,9 +83,10 @@ def choose(state: RunState, leaving: bool, bug: str) -> Next:
         return failure(error)
     if run.requested == Run.Request.PAUSE:
         return Rest("person", f"paused by {run.requested_by}", status=RunStatus.PAUSED)
-    if state.profile.agent.state != AgentState.READY:
+    if not run.may_work_in(state.profile.agent.state):
         return Rest("agent", f"its agent is {state.profile.agent.state}", status=RunStatus.PAUSED)
-    return limits.out_of_time(state) or calls.next_for(state) or conversation.catch_up(state) or choosing.choose(state)
+    first = limits.out_of_time(state) or calls.next_for(state) or preparing.step_for(state)
+    return finishing.before_ending(state, first or conversation.catch_up(state) or choosing.choose(state))
 
 
 def begin(state: RunState, chosen: Next) -> Step | None:

@@ -75,6 +75,8 @@ class Recover(Step[Aftermath]):
             return
         execution.changes = storable(outcome.changes)
         complete_call(state.run, execution, ToolResult(unknown(outcome), {"outcome_unknown": True}, success=False), 0)
+        changed = None if outcome.changes is None else (execution.changed_paths or [])[:MOST_NAMED]
+        emit(state.run, "outcome_unknown", execution=str(execution.id), changed=changed)
         state.note_ended([execution])
 
 

@@ -16,7 +16,8 @@ from agents.events import changing, emit
 from agents.lifecycle import RunStatus
 from agents.models import Confirmation, Execution, Run, Session
 from agents.runtime.turns import give_up_turn
-from agents.signals import run_finished
+from agents.search_keys import note_search_keys
+from agents.signals import run_finished, run_finishing
 from agents.tasks import wake_worker
 from agents.transitions import transition
 from memory.storable import storable, storable_text
@@ -59,6 +60,7 @@ def end_call(run: Run, execution: Execution, status: str, output: dict[str, Any]
     execution.output = storable(output)
     execution.success = status == Execution.Status.COMPLETED
     execution.completed_at = timezone.now()
+    note_search_keys(execution)
     execution.save_changes()
     if execution.snapshot is not None:
         give_up_turn(execution)
@@ -92,6 +94,7 @@ def finish_run(run: Run, status: str, cause: str, actor: Actor = None, *, result
     """End a run in which no call is running. Every call that is still open gets its result."""
     for execution in open_executions(run):
         refuse_call(run, execution, f"Not run: the run ended first ({cause}).")
+    run_finishing.send(Run, run=run)
     run.result, run.error = storable_text(result), storable_text(error)
     run.finished_at = timezone.now()
     run.runnable_at = run.holder = run.lease_until = None

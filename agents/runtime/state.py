@@ -18,6 +18,7 @@ from agents.runtime.loop_guard import LoopGuard
 from agents.runtime.settling import open_executions
 from memory.storable import storable
 from tools import registry
+from tools.models.workspaces import Workspace
 
 
 class RunState:
@@ -67,6 +68,10 @@ class RunState:
     @cached_property
     def guard(self) -> LoopGuard:
         return LoopGuard.load(self.run)
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.run.branch.clone if self.run.branch else self.profile.agent.workspace
 
     @property
     def model(self) -> str:

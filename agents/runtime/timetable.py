@@ -100,12 +100,17 @@ def start_next(schedule: Schedule) -> None:
 def start(actor: Actor, schedule: Schedule, occurrence: Occurrence) -> Run:
     """The caller holds the schedule's lock."""
     due = occurrence.due_at.astimezone(schedule.zone)
-    session = Session.objects.create(
+    session = Session(
         agent=schedule.agent,
         key=new_key(schedule.agent),
         title=f"{schedule.name}, {due:%Y-%m-%d %H:%M}",
         notices=[f'This run of the schedule "{schedule.name}" was due on {due:%A %Y-%m-%d %H:%M} ({due.tzinfo}).'],
     )
+    if schedule.outputs:
+        session.notices.append(f"It fails unless it writes these files anew: {', '.join(schedule.outputs)}")
+    if schedule.recipients:
+        session.notices.append("Your answer is sent to people as the report. Write it for them.")
+    session.save(force_insert=True)
     run = Run(agent=schedule.agent, task=schedule.task, kind=Run.Kind.SCHEDULED, lane="cron", created_by=actor)
     occurrence.run, occurrence.outcome = enqueue(run, session), Outcome.STARTED
     occurrence.save()

@@ -31,6 +31,7 @@ def give_up_turn(execution: Execution) -> None:
 def wake_next_writer(agent_id: UUID) -> None:
     now = timezone.now()
     free = Workspace.objects.filter(agents=agent_id, writer=None)
-    waiting = Run.objects.filter(waiting_for="workspace", runnable_at__gt=now, agent__workspace__in=free)
+    in_a_free_place = Q(branch=None, agent__workspace__in=free) | Q(branch__isnull=False, branch__clone__writer=None)
+    waiting = Run.objects.filter(in_a_free_place, waiting_for="workspace", runnable_at__gt=now)
     if waiting.filter(id__in=waiting.order_by("runnable_at").values("id")[:1]).update(runnable_at=now):
         wake_worker()

@@ -1,11 +1,14 @@
 """What the serializers of all resources are made of."""
 
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
+
+from agents.budget.money import plain
 
 
 class Input(serializers.Serializer):
@@ -48,3 +51,10 @@ class Visible(serializers.UUIDField):
         if found := self.visible_to(self.context["request"].user).filter(pk=wanted).first():
             return found
         raise serializers.ValidationError("There is none with this id, or you have no role that shows it.")
+
+
+class Money(serializers.CharField):
+    """US dollars as a decimal string. The action that takes it reads it."""
+
+    def to_representation(self, value: Any) -> str:
+        return plain(Decimal(value))

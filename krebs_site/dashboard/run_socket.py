@@ -53,7 +53,9 @@ class RunSocket(PageSocket):
         if kind == "output":
             await self.send_json({"type": "output", "execution": message["execution"], "text": text})
             return
-        self.draft = self.draft | {kind: (self.draft.get(kind, "") + text)[-LONGEST_DRAFT:]}
+        # A page that opens in mid-reply has missed its start.
+        so_far = self.draft.get(kind, "… " if message["offset"] else "")
+        self.draft = self.draft | {kind: (so_far + text)[-LONGEST_DRAFT:]}
         if not self.drawing or self.drawing.done():
             self.drawing = asyncio.create_task(self.draw())
 

@@ -1,3 +1,4 @@
+import re
 from typing import Any
 from uuid import UUID
 
@@ -12,6 +13,7 @@ from agents import cron
 from agents.access import agents_for, require_role
 from agents.actions import schedules
 from agents.errors import Invalid
+from agents.forms.fields import Lines
 from agents.lifecycle import AgentState
 from agents.models import Occurrence, Role, Schedule
 from agents.runtime.health import scheduler_alive
@@ -30,8 +32,22 @@ class ScheduleForm(forms.Form):
         help_text="Minute, hour, day of month, month and day of week.",
     )
     time_zone = forms.CharField(initial="UTC", widget=forms.TextInput({"list": "zones"}))
+    outputs = Lines(
+        "reports/chart.png",
+        label="Expected outputs",
+        help_text="One path or pattern a line. A run that does not write each of them fails.",
+    )
+    recipients = Lines(
+        "team@example.com",
+        help_text="Mail addresses, or names of destinations. They get the answer, the outputs and a link.",
+    )
     overlap = forms.ChoiceField(label="If the last run has not ended", choices=Schedule.Overlap.choices)
     catch_up = forms.ChoiceField(label="If times passed while Krebs was down", choices=Schedule.CatchUp.choices)
+
+    def clean_recipients(self) -> list[str]:
+        """Mail programs separate them by commas or semicolons, which a quoted name may hold too."""
+        lines = self.cleaned_data["recipients"]
+        return [recipient for line in lines for recipient in re.findall(r'(?:"[^"]*"|[^,;])+', line)]
 
     def clean_task(self) -> str:
         return self.cleaned_data["task"].replace("\r\n", "\n")

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
+from django.conf import settings
+
 from krebs_site.launcher import LaunchError, say
 from krebs_site.launcher.home import Home
 from krebs_site.launcher.process import Process
@@ -14,7 +16,8 @@ from krebs_site.launcher.server import Server
 
 # -P keeps the working directory, where a project may have its own `agents` or `tools`, off the import path.
 KREBS = (sys.executable, "-P", "-m", "krebs_site.cli")
-STOP_SECONDS = 20
+# Beyond the time that a worker gives its tools to finish.
+STOP_SECONDS = 12
 STEADY_SECONDS = 10
 LONGEST_PAUSE = 8
 
@@ -58,7 +61,7 @@ def supervise(services: Sequence[Part | Server]) -> NoReturn:
 
 
 def stop_together(services: Sequence[Part | Server]) -> None:
-    deadline = time.monotonic() + STOP_SECONDS
+    deadline = time.monotonic() + settings.KREBS_HANDOVER_SECONDS + STOP_SECONDS
     for service in services:
         service.process.ask_to_stop()
     for service in services:

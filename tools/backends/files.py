@@ -21,6 +21,7 @@ from tools.backends.routes import bind_routes
 from tools.context import ToolContext
 from tools.policy.paths import can_read, can_write, normal
 from tools.results import ToolError
+from tools.sandbox.settings import StandInSettings
 
 Item = TypeVar("Item")
 MAX_PATH_LENGTH = 4096
@@ -73,6 +74,9 @@ class Files:
             return os.path.expanduser(path)  # noqa: PTH111
         if path.startswith("/") or ".." in path.split("/"):
             root = os.path.realpath(self.context.workspace)
+            # Commands see a clone at the original's path, so that is how the model knows its files.
+            if isinstance(sandbox := self.context.sandbox, StandInSettings) and within(path, sandbox.stands_for):
+                path = relative(path, sandbox.stands_for).lstrip("/")
             real = os.path.realpath(join(root, path))
             if not within(real, root):
                 return real

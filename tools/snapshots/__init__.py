@@ -4,7 +4,7 @@ from tools.snapshots.history import changes, compose, diff, read_version
 from tools.snapshots.records import Change, Entry, LeftOut, Snapshot, SnapshotError
 from tools.snapshots.retention import forget, prune
 from tools.snapshots.taking import take, uncovered
-from tools.snapshots.undo import UndoConflict, apply, roll_back
+from tools.snapshots.undo import UndoConflict, apply, perform, roll_back
 from tools.snapshots.undo_plan import Obstacle, Operation, UndoPlan, plan_undo
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "compose",
     "diff",
     "forget",
+    "perform",
     "plan_undo",
     "prune",
     "read_version",

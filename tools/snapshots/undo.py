@@ -51,17 +51,17 @@ def perform(context: ToolContext, plan: UndoPlan) -> None:
         with folders_opened(source, steps):
             for path, step in reversed(steps.items()):
                 if step.present and (not step.wanted or step.wanted.kind != step.present.kind):
-                    with reported(step), suppress(FileNotFoundError):
+                    with reported(context, step), suppress(FileNotFoundError):
                         source.storage.delete(path)
             for path, step in steps.items():
                 if step.wanted:
-                    with reported(step):
+                    with reported(context, step):
                         restore(context.workspace_id, source, path, step.wanted)
         if isinstance(source.storage, FilesystemBackend):
             # Last and innermost first, since a folder's own mode may forbid filling it.
             for path, step in reversed(steps.items()):
                 if step.wanted and is_folder(step.wanted):
-                    with reported(step):
+                    with reported(context, step):
                         source.storage.set_folder_attributes(path, step.wanted.mode, step.wanted.owner)
 
 
@@ -102,7 +102,9 @@ def folders_opened(source: Source, paths: Iterable[str]) -> Iterator[None]:
 
 
 @contextmanager
-def reported(step: Operation) -> Iterator[None]:
+def reported(context: ToolContext, step: Operation) -> Iterator[None]:
+    if context.interrupted.is_set():
+        raise SnapshotError("The undo was stopped part way. Undo again to finish it.")
     try:
         yield
     except OSError as error:

@@ -11,6 +11,7 @@ from tools.backends.paths import parents, split
 from tools.context import ToolContext
 from tools.snapshots.history import lies_under
 from tools.snapshots.records import Change, Entry, Snapshot, printable, same
+from tools.snapshots.repositories import repository_of, sparing_objects, used_since
 from tools.snapshots.sources import sources_of
 from tools.snapshots.store import entries_at, has_content, opened, unscanned_at
 from tools.snapshots.taking import take
@@ -52,12 +53,29 @@ class UndoPlan:
         }
 
 
-def plan_undo(context: ToolContext, changes: Iterable[Change]) -> UndoPlan:
-    return plan_from(context, take(context), changes)
+def plan_undo(
+    context: ToolContext, changes: Iterable[Change], *, keep_conflicts: bool = False, since: Snapshot | None = None
+) -> UndoPlan:
+    """`since` is the snapshot before the changes. It tells whether a repository was used after them."""
+    now, changes = take(context), list(changes)
+    created = {change.path for change in changes if change.old is None}
+    changes = sparing_objects(changes, used_since(changes, since, now) - created)
+    plan = plan_from(context, now, changes)
+    if not (keep_conflicts and plan.conflicts):
+        return plan
+    whole = {repository_of(conflict.path) for conflict in plan.conflicts} - {""}
+    rest = [change for change in changes if printable(repository_of(change.path)) not in whole]
+    plan = plan_from(context, now, rest, keep_conflicts=True)
+    plan.not_covered += [Obstacle(path, "the repository was used since, so it is kept whole") for path in sorted(whole)]
+    return plan
 
 
 def plan_from(
-    context: ToolContext, now: Snapshot, changes: Iterable[Change], discard_unsaved: bool = False
+    context: ToolContext,
+    now: Snapshot,
+    changes: Iterable[Change],
+    discard_unsaved: bool = False,
+    keep_conflicts: bool = False,
 ) -> UndoPlan:
     plan = UndoPlan(now)
     sources = sources_of(context)
@@ -70,9 +88,8 @@ def plan_from(
     with opened(context.workspace_id) as store:
         unscanned = unscanned_at(store, now.number)
         for source, its_changes in by_source.items():
-            planner = Planner(
-                source, entries_at(store, now.number, source), unscanned, partial(has_content, store), discard_unsaved
-            )
+            present, is_kept = entries_at(store, now.number, source), partial(has_content, store)
+            planner = Planner(source, present, unscanned, is_kept, discard_unsaved, keep_conflicts)
             planner.plan(its_changes)
             plan.operations += [
                 Operation(source, path, planner.present.get(path), planner.wanted[path])
@@ -115,6 +132,7 @@ class Planner:
     unscanned: set[tuple[str, str]]
     is_kept: Callable[[Entry], bool]
     discard_unsaved: bool
+    keep_conflicts: bool
     wanted: dict[str, Entry | None] = field(default_factory=dict)
     conflicts: dict[str, str] = field(default_factory=dict)
     not_covered: dict[str, str] = field(default_factory=dict)
@@ -137,6 +155,8 @@ class Planner:
             self.not_covered[path] = "its earlier version is no longer kept"
         elif self.is_only_copy(path) and not (is_folder(entry) and is_folder(present)):
             self.not_covered[path] = "snapshots leave it out, so removing it could not be undone"
+        elif conflict and self.keep_conflicts:
+            self.not_covered[path] = f"{conflict}, so it is kept"
         else:
             self.wanted[path] = entry
             if conflict:

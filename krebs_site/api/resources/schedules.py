@@ -14,6 +14,8 @@ from krebs_site.api.resources.runs import RunSerializer
 
 
 class ScheduleSerializer(serializers.ModelSerializer):
+    outputs = serializers.ListField(child=serializers.CharField())
+    recipients = serializers.ListField(child=serializers.CharField())
     in_words = serializers.CharField()
     next_times = serializers.ListField(child=serializers.DateTimeField())
 
@@ -29,6 +31,12 @@ class ScheduleSettingsSerializer(Input):
     time_zone = serializers.CharField(required=False, help_text="Such as Europe/Berlin. UTC by default.")
     overlap = serializers.ChoiceField(Schedule.Overlap.choices, required=False)
     catch_up = serializers.ChoiceField(Schedule.CatchUp.choices, required=False)
+    outputs = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="Paths or patterns of files that each run must write."
+    )
+    recipients = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="Mail addresses, or names of destinations."
+    )
     enabled = serializers.BooleanField(required=False)
 
 

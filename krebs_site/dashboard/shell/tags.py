@@ -1,6 +1,7 @@
 """Template tags and filters. Every template has them without `load`."""
 
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from django import template
@@ -12,6 +13,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from agents.access import agents_for, has_role, may_change
+from agents.budget import money
 from agents.models import Agent, Confirmation
 from krebs_site.dashboard.shell import charts, markup
 from krebs_site.dashboard.shell.places import AGENT_TABS, NAVIGATION, PANELS, Link
@@ -22,6 +24,7 @@ for function in (markup.markdown, markup.code, markup.highlight, markup.diff, ma
 register.filter(markup.terminal)
 register.filter(charts.compact)
 register.filter(may_change)
+register.filter("exact", money.plain)
 
 TONES = {
     "good": "ready completed approved added achieved done active",
@@ -64,6 +67,11 @@ def duration(seconds: float | None) -> str:
 @register.filter
 def milliseconds(count: float | None) -> str:
     return duration((count or 0) / 1000)
+
+
+@register.filter
+def dollars(amount: Decimal | str) -> str:
+    return money.dollars(Decimal(amount))
 
 
 @register.filter

@@ -14,6 +14,8 @@ import pytest
         ("REDIS_URL", "localhost:6379"),
         ("KREBS_URL", "krebs.example.com"),
         ("ENCRYPTION_KEY", "hunter2"),
+        ("KREBS_LEASE_SECONDS", "0"),
+        ("KREBS_DEFAULT_MODEL", "qwen3:8b"),
         ("KREBS_HOME", "/dev/null/home"),
     ],
 )
@@ -40,13 +42,7 @@ def test_a_dotenv_file_is_read_as_people_save_it(unstarted):
     assert (settings["EMBEDDED_BROKER"], settings["DEBUG"]) == (True, False)
     assert settings["HTTP_PORT"] == unstarted.port, "the environment wins"
     database = settings["DATABASES"]["default"]
-    assert [database[part] for part in ("USER", "PASSWORD", "HOST", "PORT", "NAME")] == [
-        "me",
-        "p@ss",
-        "db",
-        "5433",
-        "k",
-    ]
+    assert "{USER} {PASSWORD} {HOST} {PORT} {NAME}".format_map(database) == "me p@ss db 5433 k"
     assert database["OPTIONS"]["sslmode"] == "require"
 
 

@@ -12,10 +12,17 @@ PARTS = {"up", "web", "worker", "scheduler", "postgres", "valkey"}
 
 
 @pytest.fixture(scope="module")
-def stack():
+def shared_stack():
     # Too long for a socket address, awkward in a URL, and under a folder that only its owner may enter.
     with Stack(home_name="a home, with 100% odd #signs ü/" + "long" * 30) as running:
         yield running
+
+
+@pytest.fixture
+def stack(shared_stack):
+    if "up" not in shared_stack.pids():
+        shared_stack.start()
+    return shared_stack
 
 
 def assert_one_line(done, *words):
@@ -24,13 +31,11 @@ def assert_one_line(done, *words):
     assert all(word in line for word in words), line
 
 
-def test_the_printed_link_signs_in(stack):
+def test_the_printed_link_signs_in_once(stack):
     with httpx2.Client(follow_redirects=True) as browser:
-        page = browser.get(stack.link)
-        if "sessionid" not in browser.cookies:
-            browser.post(stack.link, data={"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
-        assert page.status_code == 200
+        assert browser.get(stack.link).status_code == 200
         assert browser.get(f"{stack.url}/admin/").url.path == "/admin/"
+    assert httpx2.get(stack.link).status_code == 403
 
 
 def test_keys_are_private_and_admin_has_no_password(stack):
@@ -95,4 +100,3 @@ def test_it_starts_after_everything_was_killed_and_stops_everything_on_ctrl_c(st
 def test_killing_the_launcher_leaves_no_orphans(stack):
     stack.kill("up")
     assert wait_for(lambda: stack.pids() == {})
-    stack.start()

@@ -1,0 +1,88 @@
+"""Which runs work in a clone, and when a clone is removed."""
+
+import secrets
+import textwrap
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+from django.utils.text import slugify
+
+from agents.models import Agent, Branch, Run
+from tools.git.github import repository_name
+from tools.models.secrets import Grant
+from tools.policy.coverage import naming_tool
+from tools.results import ToolError
+from tools.models.workspaces import Workspace
+from tools.sandbox.folders import remove
+
+KEPT_FOR = timedelta(days=14)
+PUBLISH = "git.publish"
+TOKEN = "GITHUB_TOKEN"
+
+
+def branch_for(run: Run) -> Branch | None:
+    """For a run that is about to be stored: its parent's, its session's, or a new one. Its worker does the cloning."""
+    if run.undoes:
+        return run.undoes.branch
+    if run.kind == Run.Kind.CALL:
+        # Also a removed one: a call that was meant for a clone must not land in the person's checkout.
+        before = run.session.runs.exclude(kind=Run.Kind.CALL).order_by("created_at").last()
+        return before.branch if before else None
+    agent = run.agent
+    usable = Branch.objects.filter(source=agent.workspace_id, removed_at=None)
+    if run.parent_id and (inherited := usable.filter(runs=run.parent_id).first()):
+        return inherited
+    if not agent.conduct.own_branch:
+        return None
+    earlier = usable.filter(id__in=run.session.runs.values("branch")).select_for_update(no_key=True).first()
+    if earlier:
+        return earlier
+    clone = Workspace.objects.create()
+    clone.root.mkdir(parents=True)
+    words = slugify(run.excerpt)[:40].strip("-_") or "work"
+    return Branch.objects.create(source=agent.workspace, clone=clone, name=f"krebs/{words}-{secrets.token_hex(3)}")
+
+
+def leads_its_branch(run: Run) -> bool:
+    """A child in its parent's clone leaves the committing to the parent, and a single call commits nothing."""
+    if not run.branch_id or run.kind == Run.Kind.CALL:
+        return False
+    return not (run.parent and run.parent.branch_id == run.branch_id)
+
+
+def subject_of(run: Run) -> str:
+    return textwrap.wrap(run.task.strip()[:400].partition("\n")[0], 72)[0]
+
+
+def why_not_publishable(branch: Branch, agent: Agent) -> str:
+    """Empty if all is in place."""
+    try:
+        repository_name(branch.remote)
+    except ToolError as error:
+        return str(error)
+    if branch.removed_at:
+        return f"The clone was removed after {KEPT_FOR.days} idle days."
+    if not branch.base_branch:
+        return "The checkout was on no branch when it was cloned, so a pull request has no base."
+    if "git" not in agent.toolsets:
+        return f"{agent.name} has the tool set git switched off."
+    granted_to = Grant.objects.filter(agent_id=agent.id, secret__name=TOKEN).values_list("tools", flat=True)
+    if not naming_tool(tuple(granted_to), PUBLISH):
+        return f"An administrator must grant a secret named {TOKEN} to this agent's {PUBLISH}."
+    return ""
+
+
+def remove_idle_clones() -> None:
+    """The diff and the patches stay."""
+    now = timezone.now()
+    recent = Run.objects.filter(Q(finished_at=None) | Q(finished_at__gt=now - KEPT_FOR), branch=OuterRef("id"))
+    idle = Branch.objects.filter(~Exists(recent), removed_at=None)
+    for branch in idle.select_related("clone"):
+        with transaction.atomic():
+            # Asked again once the lock is held, since a follow-up may have just begun.
+            Branch.objects.select_for_update(no_key=True).get(id=branch.id)
+            if not idle.filter(id=branch.id).update(removed_at=now):
+                continue
+        remove(branch.clone.root)

@@ -1,0 +1,45 @@
+"""Sends a scheduled run's answer and outputs to its schedule's recipients."""
+
+from itertools import accumulate
+from typing import Any
+
+from django.conf import settings
+from django.dispatch import receiver
+
+from agents.lifecycle import RunStatus
+from agents.models import Occurrence, Output, Run
+from agents.notifications import outbox
+from agents.signals import run_finished
+
+# Encoded for mail, this stays under the 25 MB that most servers take.
+MOST_ATTACHED_BYTES = 15 * 2**20
+LONGEST_ANSWER = 50_000
+
+
+@receiver(run_finished)
+def post_report(run: Run, **signal: Any) -> None:
+    if run.kind != Run.Kind.SCHEDULED or run.status != RunStatus.COMPLETED:
+        return
+    occurrence = Occurrence.objects.select_related("schedule").filter(run=run).first()
+    if not occurrence or not occurrence.schedule.recipients:
+        return
+    schedule, outputs = occurrence.schedule, list(run.outputs.order_by("size"))
+    attached = those_that_fit(outputs)
+    parts = [run.result[:LONGEST_ANSWER]]
+    if len(run.result) > LONGEST_ANSWER:
+        parts.append("The answer goes on at the link.")
+    if left_out := outputs[len(attached) :]:
+        parts.append(f"Too large to attach, and kept at the link: {', '.join(output.name for output in left_out)}.")
+    parts.append(f"The run and its files: <{settings.KREBS_URL}{run.get_absolute_url()}>")
+    title = f"{schedule.name}, {occurrence.due_at.astimezone(schedule.zone):%Y-%m-%d %H:%M}"
+    body = "\n\n".join(parts)
+    outbox.post(key_of(run), schedule.recipients, title, body, run=run, is_markdown=True, attachments=attached)
+
+
+def key_of(run: Run) -> str:
+    return f"report:{run.id}"
+
+
+def those_that_fit(smallest_first: list[Output]) -> list[Output]:
+    totals = accumulate(output.size for output in smallest_first)
+    return [output for output, total in zip(smallest_first, totals, strict=True) if total <= MOST_ATTACHED_BYTES]

@@ -1,0 +1,91 @@
+"""What comes between a run's answer and its end: its branch is committed, and its outputs are copied."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from agents.branches import leads_its_branch, subject_of
+from agents.lifecycle import RunStatus
+from agents.models import Branch, Output, Run, Schedule
+from agents.outputs import read_outputs
+from agents.runtime.state import RunState
+from agents.runtime.steps import End, Leash, Next, Step, failure
+from memory.storable import storable, storable_text
+from tools.git.commits import commits_of
+from tools.masking import mask
+from tools.results import ToolError
+
+LONGEST_KEPT_DIFF = 300_000
+LONGEST_COMMIT_BODY = 10_000
+
+
+def before_ending(state: RunState, chosen: Next) -> Next:
+    """A run that failed still gets its commit, so that its work can be looked at."""
+    if not isinstance(chosen, End):
+        return chosen
+    run = state.run
+    branch = run.branch if leads_its_branch(run) and run.branch and run.branch.base else None
+    expected = None
+    if run.kind == Run.Kind.SCHEDULED and chosen.status == RunStatus.COMPLETED:
+        expected = Schedule.objects.filter(occurrences__run=run).values_list("outputs", flat=True).first()
+    return Gather(chosen, branch, expected or []) if branch or expected else chosen
+
+
+@dataclass
+class Gathered:
+    files: dict[str, bytes] = field(default_factory=dict)
+    branch_columns: dict[str, Any] = field(default_factory=dict)
+    problem: str = ""
+
+
+class Gather(Step[Gathered]):
+    """Safe to repeat: a second try finds nothing left to commit."""
+
+    cause = "keeping its results"
+    timeout = 600.0
+    grace = 5.0
+
+    def __init__(self, end: End, branch: Branch | None, expected: list[str]) -> None:
+        self.end, self.branch, self.expected = end, branch, expected
+
+    def begin(self, state: RunState) -> None:
+        run = state.run
+        self.context, self.since = state.profile.context(run=run), run.started_at or run.created_at
+        self.subject = subject_of(run)
+
+    def perform(self, leash: Leash) -> Gathered:
+        self.context.interrupted, self.context.timeout = leash.interrupted, self.timeout
+        gathered = Gathered()
+        try:
+            if self.branch:
+                self.commit(self.branch, gathered)
+            if self.expected:
+                gathered.files |= read_outputs(self.context.files, self.expected, self.since)
+        except ToolError as error:
+            gathered.problem = mask(str(error), self.context.concealed)
+        return gathered
+
+    def commit(self, branch: Branch, gathered: Gathered) -> None:
+        secrets = self.context.concealed
+        message = mask(f"{self.subject}\n\n{self.end.result[:LONGEST_COMMIT_BODY]}".strip(), secrets)
+        try:
+            with commits_of(self.context, branch.base, storable_text(message)) as commits:
+                listed, diff = commits.listed, mask(commits.diff(), secrets)
+                if listed:
+                    gathered.files[branch.patch_name] = commits.patch()
+        except ToolError as error:
+            raise ToolError(f"The work is in the clone, but no patch could be made of it. {error}") from error
+        if len(diff) > LONGEST_KEPT_DIFF:
+            diff = diff[:LONGEST_KEPT_DIFF].rpartition("\n")[0] + "\n\\ The rest is in the patch.\n"
+        gathered.branch_columns = {"commits": listed, "diff": diff}
+
+    def record(self, state: RunState, outcome: Gathered) -> End:
+        run = state.run
+        if self.branch and outcome.branch_columns:
+            Branch.objects.filter(id=self.branch.id).update(**storable(outcome.branch_columns))
+        # A run that was paused just here gathers again when it goes on.
+        run.outputs.all().delete()
+        for path, content in outcome.files.items():
+            Output.objects.create(run=run, path=storable_text(path), size=len(content), content=content)
+        if outcome.problem:
+            return failure("\n".join(filter(None, [self.end.error, outcome.problem])), self.end.result)
+        return self.end

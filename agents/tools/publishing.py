@@ -1,0 +1,98 @@
+"""git.publish: the one way in which a run's branch leaves the machine."""
+
+from typing import Annotated
+
+from django.conf import settings
+from pydantic import Field
+
+from agents.branches import PUBLISH, TOKEN, why_not_publishable
+from agents.models import Agent, Branch, Confirmation
+from tools.context import ToolContext
+from tools.git.commits import Commits, commits_of
+from tools.git.github import GitHub, repository_name
+from tools.masking import mask
+from tools.policy import network
+from tools.policy.rules import Risk
+from tools.results import Preview, ToolError, ToolResult
+from tools.spec import tool
+
+LONGEST_DIFF = 1_000_000
+
+
+def destination(context: ToolContext) -> tuple[Branch, str]:
+    """The run's branch, and the repository that it goes to."""
+    branch = Branch.objects.filter(clone=context.workspace_id).exclude(base="").first()
+    if branch is None:
+        raise ToolError("This run has no branch of its own, so there is nothing to publish.")
+    obstacle = why_not_publishable(branch, Agent.objects.get(id=context.agent_id))
+    host, port = network.endpoint(settings.KREBS_GITHUB_URL)
+    if why := obstacle or network.check_host(context.policy, host, port, approved=True):
+        raise ToolError(f"No pull request can be opened. {why} The run still ends with a patch.")
+    return branch, repository_name(branch.remote)
+
+
+def require_publishable(context: ToolContext, commits: Commits, title: str, body: str) -> None:
+    if not commits.listed:
+        raise ToolError("The branch has no changes to publish.")
+    # The approver would see a mask where the world would see the secret.
+    if mask(text := f"{title}\n{body}\n{commits.whole_text}", context.concealed) != text:
+        raise ToolError("A stored secret is in the commits or the description. Remove it, from the history too.")
+
+
+def preview(context: ToolContext, title: str, body: str, draft: bool) -> Preview:
+    branch, name = destination(context)
+    with commits_of(context, branch.base, title, trial=True) as commits:
+        require_publishable(context, commits, title, body)
+        # Commit by commit: what one adds and the next removes is published too.
+        diff = commits.log("--format=", "--patch")
+        if len(diff) > LONGEST_DIFF:
+            raise ToolError(f"The diff is longer than {LONGEST_DIFF:,} characters, too long to review. Use the patch.")
+        count = f"{len(commits.listed)} commit{'s' * (len(commits.listed) > 1)}"
+        return Preview(
+            f"Push {count} to {branch.name} of {name}, and open a pull request into {branch.base_branch}.",
+            diff,
+            entries=tuple(commits.log("--format=%an <%ae>: %B").strip().split("\n")),
+            fingerprint=commits.fingerprint,
+        )
+
+
+@tool(
+    PUBLISH,
+    name="Open a pull request",
+    category="http_request",
+    toolset="git",
+    risk=Risk.DANGEROUS,
+    always_confirm=True,
+    writes=True,
+    repeatable=True,
+    preview=preview,
+    timeout=600.0,
+)
+def publish(
+    context: ToolContext,
+    title: Annotated[str, Field(min_length=1, max_length=256)],
+    body: Annotated[str, Field(max_length=60_000, description="The description, in Markdown.")] = "",
+    draft: bool = False,
+) -> ToolResult:
+    """Push your branch and open a GitHub pull request, or add to its open one. A person reviews the diff first.
+    What is uncommitted is committed, with the title as its message.
+    """
+    branch, name = destination(context)
+    github = GitHub(name, context.secrets[TOKEN].strip())
+    approvals = Confirmation.objects.filter(execution__execution_id=context.execution_id, status="approved")
+    with commits_of(context, branch.base, title) as commits:
+        # These very objects are pushed, so no git of the agent's has a say after the check.
+        if not approvals.filter(preview__fingerprint=commits.fingerprint).exists():
+            raise ToolError("The commits are not those that a person approved. Ask again.")
+        require_publishable(context, commits, title, body)
+        github.require_pushed(branch.base, branch.base_branch)
+        if context.interrupted.is_set():
+            raise ToolError("The call was stopped before anything was pushed.")
+        context.network.hosts.append(network.endpoint(settings.KREBS_GITHUB_URL)[0])
+        github.push(commits, branch.name)
+    try:
+        url = github.open_pull_request(branch.name, branch.base_branch, title, body, draft)
+    except ToolError as error:
+        raise ToolError(f"{branch.name} was pushed, but it has no pull request. {error}") from error
+    Branch.objects.filter(id=branch.id).update(pull_request=url)
+    return ToolResult(f"Pushed {branch.name}. The pull request is {url}", {"url": url, "commit": commits.head})

@@ -1,0 +1,42 @@
+"""What an undo would do, worked out from the workspace as it is now."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from agents.undo.changes import Work, net_changes, snapshot_before
+from agents.undo.effects import lasting_effects
+from tools import snapshots
+from tools.snapshots import LeftOut, UndoPlan
+
+
+@dataclass(frozen=True)
+class UndoPreview:
+    plan: UndoPlan
+    # What snapshots left out, then or now. If a call changed it, that cannot be taken back.
+    left_out: list[LeftOut]
+    lasting_effects: list[str]
+
+    @property
+    def digest(self) -> str:
+        """Binds consent to overwrite to the conflicts that were shown."""
+        return hashlib.sha256(json.dumps([conflict.path for conflict in self.plan.conflicts]).encode()).hexdigest()
+
+    def as_json(self) -> dict[str, Any]:
+        more = {"left_out": list(map(asdict, self.left_out)), "lasting_effects": self.lasting_effects}
+        return {**self.plan.as_json(), **more, "digest": self.digest}
+
+
+def preview_of(work: Work, *, keep_conflicts: bool = False) -> UndoPreview:
+    """Earlier undos count as part of a run, so what they took back is no conflict."""
+    calls = work.calls(with_undos=True)
+    writers = work.here(calls)
+    earlier = list(filter(None, map(snapshot_before, writers)))
+    plan = snapshots.plan_undo(
+        work.context, net_changes(writers), keep_conflicts=keep_conflicts, since=next(iter(earlier), None)
+    )
+    named = {obstacle.path for obstacle in plan.not_covered}
+    left_out = {item.path: item for taken in (*earlier, plan.snapshot) for item in taken.left_out}
+    unnamed = [item for path, item in left_out.items() if path not in named]
+    return UndoPreview(plan, unnamed, lasting_effects(calls, work.context.workspace_id))

@@ -1,0 +1,178 @@
+"""An agent's budget, the ledger, spend and prices."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpResponseBase
+from django_filters import rest_framework as filters
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from agents.access import Actor, agents_for
+from agents.actions import budgets, pools
+from agents.budget import reports
+from agents.budget.export import TOKENS, csv_download
+from agents.models import Agent, LedgerEntry, ModelPrice
+from krebs_site.api.base import Resource, operation
+from krebs_site.api.fields import Input, Money, Text, Visible
+from krebs_site.api.resources.agents import Agents
+from krebs_site.api.resources.runs import Runs
+
+LIMITS = {
+    "allowance": "All that it was given, top-ups included. Null is uncapped.",
+    "run_cap": "For one run with its children.",
+    "day_cap": "For one day in UTC.",
+}
+
+
+def add_setting(name: str, field: serializers.Field) -> None:
+    def setter(actor: Actor, agent: Agent, value: Any) -> None:
+        budgets.set_budget(actor, agent, **{name: value})
+
+    Agents.add_input(name, field, setter)
+
+
+# The pool comes first, since it pays for the allowance.
+add_setting("pool", Visible(reports.pools_for, required=False, help_text="Else the default pool funds it."))
+Agents.add_field("pool", serializers.UUIDField(source="budget.pool_id", allow_null=True))
+for limit, meaning in LIMITS.items():
+    add_setting(limit, Money(required=False, allow_null=True, help_text=f"US dollars. {meaning}"))
+    Agents.add_field(limit, Money(source=f"budget.{limit}", allow_null=True, help_text=meaning))
+Agents.add_field("balance", Money(allow_null=True, help_text="Neither spent nor reserved."), reports.with_balances)
+Agents.add_field("reserved", Money(help_text="For model calls that are under way."))
+Agents.add_field("medals", serializers.IntegerField(source="budget.medals", allow_null=True))
+Agents.add_field("generations", serializers.IntegerField(source="budget.generations", allow_null=True))
+
+
+class AmountSerializer(Input):
+    amount = Money()
+    note = Text(required=False, allow_blank=True)
+
+
+@Agents.add_operation
+@operation(body=AmountSerializer)
+def top_up(self: Agents, request: Request, pk: str) -> Response:
+    """Add to its allowance, from its pool. Runs that paused for money go on."""
+    return self.apply(budgets.top_up, **self.read(AmountSerializer))
+
+
+class CostSerializer(serializers.Serializer):
+    amount = Money()
+
+
+@Runs.add_operation
+@operation("get", answer=CostSerializer)
+def cost(self: Runs, request: Request, pk: str) -> Response:
+    """What it has spent. A run that nobody delegated pays for its children too."""
+    return Response(CostSerializer({"amount": reports.total(reports.entries_of(self.get_object()))}).data)
+
+
+class EntrySerializer(serializers.ModelSerializer):
+    id = serializers.CharField()
+    amount = Money()
+    reserved = Money(allow_null=True)
+    source = serializers.CharField()  # type: ignore[assignment]
+    target = serializers.CharField()
+    run = serializers.UUIDField(source="run_id", allow_null=True)
+    child_run = serializers.UUIDField(source="child_id", allow_null=True)
+
+    class Meta:
+        model = LedgerEntry
+        fields = [
+            *("id", "created_at", "kind", "source", "target", "amount", "agent", "pool", "run", "child_run"),
+            *("model", "reserved", "basis", *TOKENS, "actor", "note"),
+        ]
+
+
+class EntryFilter(filters.FilterSet):
+    agent = filters.UUIDFilter()
+    pool = filters.UUIDFilter()
+    run = filters.UUIDFilter("run_id")
+    model = filters.CharFilter()
+    kind = filters.MultipleChoiceFilter(choices=LedgerEntry.Kind.choices, distinct=False)
+    created = filters.IsoDateTimeFromToRangeFilter("created_at")
+
+
+class Ledger(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource):
+    """Every move of money, newest first."""
+
+    route = "ledger"
+    serializer_class = EntrySerializer
+    filterset_class = EntryFilter
+
+    def get_queryset(self) -> QuerySet[LedgerEntry]:
+        return reports.entries_for(self.user).prefetch_related("agent", "pool").order_by("-id")
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        # A client that accepts only text/csv still needs its errors.
+        return super().perform_content_negotiation(request, force=True)
+
+    @extend_schema(responses={(200, "text/csv"): OpenApiTypes.STR}, filters=True)
+    @action(detail=False)
+    def csv(self, request: Request) -> HttpResponseBase:
+        """The same entries as one file, oldest first."""
+        return csv_download(filters.DjangoFilterBackend().filter_queryset(request, self.get_queryset(), self))
+
+
+class SpendQuerySerializer(serializers.Serializer):
+    by = serializers.ChoiceField(["agent", "model", "day"], default="day")
+    days = serializers.IntegerField(default=30, min_value=1, max_value=reports.MOST_DAYS)
+    agent = Visible(agents_for, required=False)
+
+
+class ShareSerializer(serializers.Serializer):
+    id = serializers.CharField(source="key", help_text="The agent's id, the model or the date.")
+    name = serializers.CharField()
+    amount = Money()
+    calls = serializers.IntegerField()
+    unpriced_calls = serializers.IntegerField(help_text="Their cost is unknown, and not in the amount.")
+    input_tokens = serializers.IntegerField()
+    output_tokens = serializers.IntegerField()
+
+
+class Spend(Resource):
+    """What model calls cost in the last days, added up by agent, model or day."""
+
+    route = "spend"
+    serializer_class = ShareSerializer
+
+    def get_queryset(self) -> QuerySet[LedgerEntry]:
+        return reports.entries_for(self.user)
+
+    @extend_schema(parameters=[SpendQuerySerializer])
+    def list(self, request: Request) -> Response:
+        query, entries = self.read(SpendQuerySerializer, request.query_params), self.get_queryset()
+        entries = entries.filter(agent=query["agent"]) if "agent" in query else entries
+        return self.page(reports.Spend(entries, query["days"]).by(query["by"]), ShareSerializer)
+
+
+class PriceSerializer(Input):
+    id = serializers.CharField(read_only=True)
+    model = serializers.CharField(help_text="provider/model, or provider/* for all of its models.")
+    input = Money(help_text="US dollars for a million tokens.")
+    output = Money()
+    cache_read = Money(required=False, allow_null=True)
+    cache_write = Money(required=False, allow_null=True)
+
+
+class Prices(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource):
+    """Prices that win over the list that comes with Krebs. Administrators set them."""
+
+    route = "prices"
+    serializer_class = PriceSerializer
+
+    def get_queryset(self) -> QuerySet[ModelPrice]:
+        return ModelPrice.objects.order_by("model")
+
+    @extend_schema(responses={201: PriceSerializer})
+    def create(self, request: Request) -> Response:
+        """It replaces the model's price, if it has one."""
+        return self.show(pools.set_price(self.user, **self.read(PriceSerializer)), 201)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        pools.remove_price(self.user, self.get_object())
+        return Response(status=204)

@@ -1,0 +1,116 @@
+"""What was spent: charts, the ledger, and the figures on the overview and on a run."""
+
+from typing import Any
+
+from django import forms
+from django.db.models import Q, Sum
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import render
+from django.urls import path
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from agents.access import agents_for
+from agents.budget import reports
+from agents.budget.caps import root_of
+from agents.budget.export import csv_download
+from agents.budget.money import ZERO
+from agents.lifecycle import AgentState
+from agents.models import LedgerEntry, Run
+from agents.models.ledger import SPENDING
+from krebs_site.dashboard.filters import AgentFilter
+from krebs_site.dashboard.shell import Request, add_navigation, add_panel, page_of
+from krebs_site.dashboard.shell.charts import Series
+
+PERIODS = (7, 30, 90)
+USUAL_DAYS = 30
+# One for each of the dearest. The rest share grey.
+TONES = ("accent", "good", "warn")
+MOST_ROWS = 5
+
+
+def series_of(shares: list[reports.Share], spend: reports.Spend) -> list[Series]:
+    def daily(group: list[reports.Share]) -> list:
+        return [sum(share.by_day.get(day, ZERO) for share in group) for day in spend.days]
+
+    named = [Series(share.name, daily([share]), tone) for share, tone in zip(shares, TONES, strict=False)]
+    rest = shares[len(TONES) :]
+    return [*named, Series("Others", daily(rest), "muted")] if rest else named
+
+
+def figures(spend: reports.Spend) -> dict[str, Any]:
+    by_model = spend.by("model")
+    return {
+        "days": len(spend.days),
+        "labels": [f"{day:%b} {day.day}" for day in spend.days],
+        "by_model": by_model,
+        "model_series": series_of(by_model, spend),
+        "spent": sum((share.amount for share in by_model), ZERO),
+        "today": sum((share.by_day.get(spend.days[-1], ZERO) for share in by_model), ZERO),
+        "calls": sum(share.calls for share in by_model),
+    }
+
+
+@require_safe
+def spend_page(request: Request) -> HttpResponse:
+    days = next((period for period in PERIODS if str(period) == request.GET.get("days")), USUAL_DAYS)
+    spend = reports.Spend(reports.entries_for(request.user), days)
+    by_agent, context = spend.by("agent"), figures(spend)
+    context |= {
+        "periods": PERIODS,
+        "by_agent": by_agent,
+        "agent_series": series_of(by_agent, spend),
+        "unpriced": [share.name for share in context["by_model"] if share.unpriced_calls],
+        "proposals": reports.proposals_for(request.user).filter(status="pending"),
+    }
+    return render(request, "budgets/spend.html", context)
+
+
+class EntryFilter(AgentFilter):
+    pool = forms.ChoiceField()
+    kind = forms.ChoiceField(choices=[("", "Any kind"), *LedgerEntry.Kind.choices])
+    run_id = forms.UUIDField(widget=forms.HiddenInput)
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        field: Any = self.fields["pool"]
+        field.choices = [("", "All pools"), *reports.pools_for(request.user).values_list("id", "name")]
+
+
+@require_safe
+def ledger(request: Request) -> HttpResponse:
+    filters = EntryFilter(request)
+    entries = filters.narrow(reports.entries_for(request.user)).prefetch_related("agent", "pool")
+    return render(request, "budgets/ledger.html", {"filters": filters, "page": page_of(request, entries, "-id")})
+
+
+@require_safe
+def ledger_csv(request: Request) -> HttpResponseBase:
+    return csv_download(EntryFilter(request).narrow(reports.entries_for(request.user)))
+
+
+def overview_panel(request: Request, subject: None) -> dict[str, Any]:
+    """Agents that stand still for money, and then today's dearest."""
+    today = reports.since(reports.entries_for(request.user), days=1).filter(kind__in=SPENDING)
+    spent = dict(today.values_list("agent").annotate(Sum("amount")))
+    empty = Q(budget__empty_since__isnull=False, state=AgentState.READY) | Q(budget__full_day=timezone.now().date())
+    agents = reports.with_balances(agents_for(request.user)).annotate(stands_still=empty).defer("instructions")
+    spenders = [(agent, spent.get(agent.id, ZERO)) for agent in agents.filter(empty | Q(id__in=spent.keys() - {None}))]
+    spenders.sort(key=lambda pair: (not pair[0].stands_still, -pair[1]))
+    proposals = reports.proposals_for(request.user).filter(status="pending")[:MOST_ROWS]
+    return {"spenders": spenders[:MOST_ROWS], "proposals": proposals}
+
+
+def run_panel(request: Request, run: Run) -> dict[str, Any]:
+    paying_run = root_of(run.parent_id)[0] if run.parent_id else run.id
+    return {"cost": reports.total(reports.entries_of(run)), "paying_run": paying_run}
+
+
+urlpatterns = [
+    path("budgets/", spend_page, name="spend"),
+    path("budgets/ledger/", ledger, name="ledger"),
+    path("budgets/ledger.csv", ledger_csv, name="ledger-csv"),
+]
+add_navigation("Budgets", "spend", icon="money", order=80)
+add_panel("overview", "budgets/_overview.html", context=overview_panel)
+add_panel("run.actions", "budgets/_run_cost.html", order=1, context=run_panel)

@@ -1,0 +1,188 @@
+import shutil
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from agents.actions.agents import update_agent
+from agents.actions.attachments import with_attachments
+from agents.actions.runs import start_run
+from agents.branches import remove_idle_clones
+from agents.errors import Invalid
+from agents.models import Branch, Run
+from tests.support.repository_fixtures import TOKEN, git
+from tests.support.runs import approve, calls, deny, pending
+from tests.support.scripted_model import call, script
+from tools.models.secrets import Secret
+
+FIX = call("file.edit", path="src/shop.py", old_string="prices[1:]", new_string="prices")
+PUBLISH = call("git.publish", title="Count the first price", body="It was skipped.")
+
+
+def sh(command):
+    return call("code.shell", command=command)
+
+
+@pytest.fixture
+def fixer(make_agent, repository):
+    agent = make_agent(
+        workspace=str(repository),
+        toolsets=["code", "delegation", "dev", "files", "git"],
+        behavior={"own_branch": True},
+        autonomy_level="autonomous",
+        permissions={"allowed_commands": ["*"], "allowed_domains": ["127.0.0.1"]},
+    )
+    Secret.objects.create(name="GITHUB_TOKEN", value=TOKEN).grants.create(agent_id=agent.id, tools="git.publish")
+    return agent
+
+
+@pytest.fixture
+def approving(admin, worker):
+    def go_on(run):
+        approve(admin, pending(run)[0])
+        worker.work()
+        run.refresh_from_db()
+        return calls(run)[-1]
+
+    return go_on
+
+
+def state_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_run_works_in_a_clone_and_ends_with_a_patch_that_applies(fixer, perform, repository, admin, model_server):
+    update_agent(admin, fixer, behavior={"commit_author": "Release Bot <bot@example.com>"})
+    before = state_of(repository)
+    by_absolute_path = {**FIX, "input": FIX["input"] | {"path": f"{repository}/src/shop.py"}}
+    binary = sh(r"printf '\0\377' > logo.bin")
+    run = perform(fixer, call("dev.test"), by_absolute_path, call("dev.test"), binary, "The slice skipped one.")
+
+    assert run.status == "completed", run.error
+    assert [each.success for each in calls(run)] == [False, True, True, True]
+    assert "Prices are in cents." in str(model_server.last_request["system"])
+    assert state_of(repository) == before
+    assert (run.branch.base_branch, run.branch.uncommitted_files, len(run.branch.commits)) == ("main", 2, 1)
+    assert "+    return sum(prices)\n" in run.branch.diff
+    git(repository, "am", input=bytes(run.outputs.get().content))
+    assert git(repository, "log", "-1", "--format=%an %ae") == "Release Bot bot@example.com"
+    assert git(repository, "show", "--format=", "--name-only").split() == ["logo.bin", "src/shop.py"]
+    assert (repository / "logo.bin").read_bytes() == b"\0\xff"
+
+
+def test_children_and_follow_ups_share_the_clone_and_other_sessions_do_not(fixer, perform, repository):
+    first = perform(fixer, call("agent.delegate", task=script(FIX, "Fixed.")), "Done.")
+    assert first.children.get().branch == first.branch
+    second = perform(fixer, call("file.write", path="NEWS", content="Fixed.\n"), session=first.session)
+    other = perform(fixer, call("file.read", path="src/shop.py"))
+
+    assert (second.branch_id, len(second.branch.commits)) == (first.branch_id, 2)
+    assert b"NEWS" in second.outputs.get().content and b"NEWS" not in first.outputs.get().content
+    assert "prices[1:]" in calls(other)[0].text
+    assert (other.branch.commits, other.outputs.count()) == ([], 0)
+
+    Run.objects.exclude(id=other.id).update(finished_at=timezone.now() - timedelta(days=15))
+    remove_idle_clones()
+    assert [each.branch.clone.root.exists() for each in (first, other)] == [False, True]
+    assert perform(fixer, "Hello.", session=first.session).branch_id not in (first.branch_id, None)
+
+
+def test_attachments_reach_the_clone_and_stay_out_of_the_commit(fixer, admin, worker, repository):
+    from django.core.files.base import ContentFile
+
+    task = script(sh("cat attachments/*/trace.txt"))
+    run = with_attachments(task, [ContentFile(b"IndexError", "trace.txt")], lambda text: start_run(admin, fixer, text))
+    worker.work()
+    assert calls(run)[0].text == "IndexError"
+    assert Branch.objects.get().commits == [] and not (repository / "attachments").exists()
+
+
+def test_set_up_runs_once_a_session_and_the_test_command_is_used(fixer, perform, admin):
+    update_agent(admin, fixer, behavior={"setup_command": "echo ready >> log", "test_command": "cat log"})
+    first = perform(fixer, "Hello.")
+    second = perform(fixer, call("dev.test"), session=first.session)
+    assert calls(second)[0].text.count("ready") == 1
+
+    update_agent(admin, fixer, behavior={"setup_command": "echo no compiler; exit 3"})
+    failed = perform(fixer, "Hello.")
+    assert (failed.status, failed.steps) == ("failed", 0) and "no compiler" in failed.error
+    with pytest.raises(Invalid, match="Name <name@"):
+        update_agent(admin, fixer, behavior={"commit_author": "Bot <nowhere"})
+
+
+def test_a_folder_that_is_no_repository_is_named(fixer, perform, repository):
+    shutil.rmtree(repository / ".git")
+    run = perform(fixer, FIX)
+    assert run.status == "failed" and "not the top folder of a git repository" in run.error
+
+
+def test_publishing_pushes_what_was_shown_and_again_adds_to_the_same_pull_request(fixer, perform, github, approving):
+    run = perform(fixer, FIX, PUBLISH, sh("echo ${GITHUB_TOKEN:-none} > token"), PUBLISH, "Opened.")
+    assert "+    return sum(prices)" in pending(run)[0].preview["diff"]
+    assert git(run.branch.clone.root, "status", "--porcelain") == "M src/shop.py"
+    assert git(github.remote, "branch") == "main"
+    approving(run)
+    assert approving(run).success
+
+    branch = Branch.objects.get()
+    assert [(pull["head"], pull["base"], pull["title"]) for pull in github.pulls] == [
+        (branch.name, "main", "Count the first price")
+    ]
+    assert branch.pull_request == f"{github.url}/acme/shop/pull/1"
+    assert git(github.remote, "rev-parse", branch.name) == branch.commits[-1]["id"]
+    assert git(github.remote, "show", f"{branch.name}:token") == "none"
+    git(github.remote, "fsck", "--strict")
+
+
+def test_the_clones_settings_and_hooks_do_not_shape_the_diff_or_the_push(fixer, perform, github, approving, tmp_path):
+    first = perform(fixer, "Hello.")
+    clone, marker = first.branch.clone.root, tmp_path / "ran-on-the-host"
+    for hook in ("pre-push", "reference-transaction"):
+        (clone / ".git/hooks").mkdir(exist_ok=True)
+        (clone / ".git/hooks" / hook).write_text(f"#!/bin/sh\ntouch {marker} || true\n")
+        (clone / ".git/hooks" / hook).chmod(0o755)
+    git(clone, "config", "diff.external", f"touch {marker}")
+    git(clone, "config", f"url.{tmp_path}/elsewhere.insteadOf", github.url)
+
+    run = perform(fixer, FIX, sh("echo '* -diff' > .gitattributes"), PUBLISH, session=first.session)
+    assert "+    return sum(prices)" in pending(run)[0].preview["diff"]
+    assert approving(run).success
+    assert len(github.pulls) == 1 and not marker.exists()
+
+
+def test_nothing_is_pushed_when_denied_changed_unpushed_or_secret(
+    fixer, perform, github, approving, admin, worker, repository
+):
+    denied = perform(fixer, FIX, PUBLISH)
+    deny(admin, pending(denied)[0])
+    worker.work()
+
+    changed = perform(fixer, FIX, PUBLISH)
+    (changed.branch.clone.root / "extra").write_text("Added after the preview.")
+    assert "changed since the preview" in approving(changed).text
+
+    in_history = sh(f"echo {TOKEN} > key && git add key && git commit -qm Add && git rm -q key")
+    assert "A stored secret" in calls(perform(fixer, in_history, PUBLISH))[-1].text
+
+    git(repository, "commit", "-am", "Private work")
+    assert "must push main first" in approving(perform(fixer, FIX, PUBLISH)).text
+    assert (git(github.remote, "branch"), github.pulls) == ("main", [])
+
+
+def test_rest_shows_the_branch_and_publishes_it(fixer, perform, api, api_as, person_with, worker, approving):
+    run = perform(fixer, FIX, "Fixed.")
+    url, viewer = f"/api/v1/runs/{run.id}", api_as(person_with(fixer, "viewer"))
+    assert "sum(prices)" in viewer.get(f"{url}/branch/").json()["diff"]
+    patch = f"{url}/outputs/{viewer.get(f'{url}/outputs/').json()['results'][0]['id']}/"
+    assert viewer.get(patch).content.startswith(b"From ")
+    assert api_as(person_with(fixer)).get(patch).status_code == viewer.get(f"{url}/outputs/x/").status_code == 404
+    assert viewer.post(f"{url}/publish/").status_code == 403
+
+    publishing = Run.objects.get(id=api.post(f"{url}/publish/").json()["id"])
+    worker.work()
+    assert approving(publishing).success
+    assert viewer.get(f"{url}/branch/").json()["pull_request"].endswith("/pull/1")
+
+    Secret.objects.all().delete()
+    refused = api.post(f"{url}/publish/")
+    assert refused.status_code == 409 and "GITHUB_TOKEN" in refused.text

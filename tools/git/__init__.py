@@ -1,0 +1,1 @@
+"""Clones, their commits, and publishing them. Git runs on a repository that an agent can change only in the sandbox."""

@@ -1,0 +1,38 @@
+"""A `.git` folder is a database, and taking back only a part of it could corrupt it."""
+
+from collections.abc import Iterable
+
+from tools.snapshots import history
+from tools.snapshots.records import Change, Snapshot, SnapshotError
+
+
+def repository_of(path: str) -> str:
+    """The `.git` folder that a path is or lies in. Empty for any other path."""
+    above, found, _ = f"/{path}/".partition("/.git/")
+    return f"{above}/.git"[1:] if found else ""
+
+
+def is_object(path: str) -> bool:
+    return "/.git/objects/" in f"/{path}/"
+
+
+def used_since(changes: list[Change], since: Snapshot | None, now: Snapshot) -> set[str]:
+    """The repositories among `changes` in which other files changed too. All of them, when that cannot be told."""
+    touched = {repository_of(change.path) for change in changes} - {""}
+    if not touched or since is None:
+        return set()
+    own = {change.path for change in changes}
+    try:
+        others = (change.path for change in history.changes(since, now) if change.path not in own)
+        return touched & set(map(repository_of, others))
+    except SnapshotError:
+        return touched
+
+
+def sparing_objects(changes: Iterable[Change], repositories: set[str]) -> list[Change]:
+    """A later commit may rest on the objects that a call added. Left in place, they do no harm."""
+    return [
+        change
+        for change in changes
+        if not (change.old is None and is_object(change.path) and repository_of(change.path) in repositories)
+    ]
