@@ -12,9 +12,9 @@ from django.utils.text import slugify
 from agents.models import Agent, Branch, Run
 from tools.git.github import repository_name
 from tools.models.secrets import Grant
+from tools.models.workspaces import Workspace
 from tools.policy.coverage import naming_tool
 from tools.results import ToolError
-from tools.models.workspaces import Workspace
 from tools.sandbox.folders import remove
 
 KEPT_FOR = timedelta(days=14)

@@ -61,7 +61,9 @@ def grow(run, asked, executions: int) -> None:
     moment = "now() - mod(n * 0.618034, 1) * interval '90 days'"
     status = "CASE mod(n, 20) WHEN 0 THEN 'failed' ELSE status END"
     copy_rows(Session.objects.filter(id=run.session_id), numbers, id=session_id, key="key || n", created_at=moment)
-    copy_rows(Run.objects.filter(id=run.id), numbers, id=run_id, session_id=session_id, created_at=moment, status=status)
+    copy_rows(
+        Run.objects.filter(id=run.id), numbers, id=run_id, session_id=session_id, created_at=moment, status=status
+    )
     copy_rows(run.executions.all(), numbers, execution_id="gen_random_uuid()", task_id=run_id, created_at=moment)
     copy_rows(
         Confirmation.objects.filter(id=asked.id),

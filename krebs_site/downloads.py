@@ -1,12 +1,50 @@
-"""A run's output as a download, for pages and REST alike."""
+"""Files as downloads, for pages and REST alike. None is ever shown as a page: an agent may have written it."""
 
-from django.http import HttpResponse
-from django.utils.http import content_disposition_header
+import io
+from collections.abc import AsyncIterator
+from pathlib import PurePosixPath
+from typing import BinaryIO
 
-from agents.models import Output
+from asgiref.sync import sync_to_async
+from django.http import FileResponse
+
+from agents import agent_files
+from agents.models import Agent, Output
+
+PICTURES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+    ".svg": "image/svg+xml",
+}
 
 
-def as_download(output: Output) -> HttpResponse:
-    """Never shown in place: an agent wrote it."""
-    headers = {"Content-Disposition": content_disposition_header(True, output.name)}
-    return HttpResponse(bytes(output.content), content_type="application/octet-stream", headers=headers)
+class Download(FileResponse):
+    block_size = 256 * 1024
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        """Under ASGI, Django would read the whole file into memory first."""
+        blocks = iter(self)
+        while block := await sync_to_async(next)(blocks, b""):
+            yield block
+
+
+def attachment(stream: BinaryIO, path: str) -> FileResponse:
+    name = PurePosixPath(path)
+    return Download(
+        stream,
+        as_attachment=True,
+        filename=name.name,
+        content_type=PICTURES.get(name.suffix.lower(), "application/octet-stream"),
+        headers={"Content-Security-Policy": "sandbox; default-src 'none'"},
+    )
+
+
+def agent_file(agent: Agent) -> FileResponse:
+    return attachment(io.BytesIO(agent_files.write(agent).encode()), f"{agent.name.replace('/', '-')}.yaml")
+
+
+def output_file(output: Output) -> FileResponse:
+    return attachment(io.BytesIO(output.content), output.name)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, cast
 from django.contrib.auth.models import AnonymousUser, User
 from django.db import connection
 from django.db.models import QuerySet
+from django.http import HttpResponseBase
 from drf_spectacular.utils import extend_schema
 from rest_framework.decorators import action
 from rest_framework.exceptions import NotFound
@@ -101,7 +102,7 @@ class Resource(Endpoint, GenericViewSet):
         return self.get_paginated_response(shape(self.paginate_queryset(rows), many=True, context=context).data)
 
     @classmethod
-    def add_operation(cls, handler: Callable[..., Response]) -> None:
+    def add_operation(cls, handler: Callable[..., HttpResponseBase]) -> None:
         """Decorates an `operation` that another module adds to this resource."""
         setattr(cls, handler.__name__, handler)
 
@@ -123,10 +124,10 @@ def operation(
     status: int = 200,
     detail: bool = True,
     path: str | None = None,
-) -> Callable[[Callable[..., Response]], Any]:
+) -> Callable[[Callable[..., HttpResponseBase]], Any]:
     """Route a method at `ROUTE/ID/NAME/` and describe it. The answer is the resource's own unless one is given."""
 
-    def declare(handler: Callable[..., Response]) -> Any:
+    def declare(handler: Callable[..., HttpResponseBase]) -> Any:
         described = extend_schema(
             request=body,
             parameters=[query] if query else None,

@@ -3,7 +3,7 @@
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpResponse
+from django.http import FileResponse, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
@@ -13,7 +13,7 @@ from agents.branches import leads_its_branch, why_not_publishable
 from agents.models import Run
 from agents.notifications.reports import key_of
 from krebs_site.dashboard.shell import Request, add_panel, visible_run
-from krebs_site.downloads import as_download
+from krebs_site.downloads import output_file
 
 
 def branch_panel(request: Request, run: Run) -> dict[str, Any] | None:
@@ -31,8 +31,8 @@ def outputs_panel(request: Request, run: Run) -> dict[str, Any] | None:
 
 
 @require_safe
-def download(request: Request, run_id: UUID, output_id: UUID) -> HttpResponse:
-    return as_download(get_object_or_404(visible_run(request, run_id).outputs, id=output_id))
+def download(request: Request, run_id: UUID, output_id: UUID) -> FileResponse:
+    return output_file(get_object_or_404(visible_run(request, run_id).outputs, id=output_id))
 
 
 @require_POST

@@ -7,13 +7,13 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import HttpResponseClientRefresh
 
 from agents.access import has_role, is_administrator
 from agents.actions.policies import accept_suggestion
 from agents.models import Baseline, Role
 from agents.replay import suggestions_for
 from krebs_site.dashboard.shell import Request, visible_agent
-from django_htmx.http import HttpResponseClientRefresh
 
 
 @require_safe
@@ -21,7 +21,9 @@ def suggested(request: Request, agent_id: UUID) -> HttpResponse:
     agent, user = visible_agent(request, agent_id), request.user
     approvers_may = Baseline.current().approvers_may_remember and has_role(user, Role.APPROVER, agent)
     context = {"agent": agent, "suggestions": suggestions_for(user, agent)}
-    return render(request, "replay/_suggestions.html", context | {"may_remember": is_administrator(user) or approvers_may})
+    return render(
+        request, "replay/_suggestions.html", context | {"may_remember": is_administrator(user) or approvers_may}
+    )
 
 
 @require_POST

@@ -1,6 +1,6 @@
 """What a run delivered: its branch, its outputs, and who was sent them."""
 
-from django.http import HttpResponse
+from django.http import FileResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
@@ -14,7 +14,7 @@ from agents.models import Branch, Notification, Output
 from agents.notifications.reports import key_of
 from krebs_site.api.base import operation
 from krebs_site.api.resources.runs import Runs, RunSerializer
-from krebs_site.downloads import as_download
+from krebs_site.downloads import output_file
 
 
 class CommitSerializer(serializers.Serializer):
@@ -70,9 +70,9 @@ def outputs(self: Runs, request: Request, pk: str) -> Response:
     operation_id="runs_outputs_download", parameters=[OpenApiParameter("output_id", OpenApiTypes.UUID, "path")]
 )
 @operation("get", answer=OpenApiTypes.BINARY, path="outputs/(?P<output_id>[^/]+)")
-def output(self: Runs, request: Request, pk: str, output_id: str) -> HttpResponse:
+def output(self: Runs, request: Request, pk: str, output_id: str) -> FileResponse:
     """The file itself."""
-    return as_download(get_object_or_404(self.get_object().outputs.all(), id=output_id))
+    return output_file(get_object_or_404(self.get_object().outputs.all(), id=output_id))
 
 
 @Runs.add_operation

@@ -65,7 +65,9 @@ def test_the_baseline_is_changed_and_restored(console, agent):
 def test_a_remembered_rule_is_revoked(console, admin, agent):
     remember_rules(admin, agent, [{"tool": "code.shell", "kind": "command", "pattern": "make test"}])
     assert "make test" in console.get("/admin/agents/rememberedrule/").text
-    console.post("/admin/agents/rememberedrule/", {"action": "revoke", "_selected_action": agent.remembered_rules.get().id})
+    console.post(
+        "/admin/agents/rememberedrule/", {"action": "revoke", "_selected_action": agent.remembered_rules.get().id}
+    )
     assert not agent.remembered_rules.exists()
     assert Agent.objects.get().policy_version == 3
 

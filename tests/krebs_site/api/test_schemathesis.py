@@ -42,7 +42,9 @@ def test_the_description_is_valid_and_guesses_nothing(description):
 @pytest.fixture
 def known(api, agent, perform):
     """Values that exist, by the name of their field. Made-up ids would get no further than a 404."""
-    done = perform(agent, call("file_write", path="a.txt", content="a"), call("memory_save", content="A note."), "Done.")
+    done = perform(
+        agent, call("file_write", path="a.txt", content="a"), call("memory_save", content="A note."), "Done."
+    )
     [request] = pending(perform(agent, call("code_shell", command="true")))
     for route, body in {
         "schedules": {"agent": agent.id, "name": "Nightly", "task": "Report.", "cron": "0 2 * * *"},
@@ -50,9 +52,13 @@ def known(api, agent, perform):
     }.items():
         assert api.post(f"{ROOT}{route}/", body).status_code == 201
     ids = {"agent": agent.id, "run": done.id, "memory": agent.memory_id}
-    return {"digest": request.digest, "model": agent.model, "tool": "file.read", "cron": "0 2 * * *", "path": "a.txt"} | {
-        name: str(value) for name, value in ids.items()
-    }
+    return {
+        "digest": request.digest,
+        "model": agent.model,
+        "tool": "file.read",
+        "cron": "0 2 * * *",
+        "path": "a.txt",
+    } | {name: str(value) for name, value in ids.items()}
 
 
 @pytest.fixture
@@ -96,7 +102,9 @@ def send(api, case, path):
         request = requests.Request(**parts).prepare()
         headers = {name: value for name, value in request.headers.items() if name == "Idempotency-Key"}
         content_type = request.headers.get("Content-Type", "application/json")
-        return request, lambda: api.generic(request.method, request.path_url, request.body or "", content_type, headers=headers)
+        return request, lambda: api.generic(
+            request.method, request.path_url, request.body or "", content_type, headers=headers
+        )
     return None, None
 
 

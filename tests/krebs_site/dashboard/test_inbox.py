@@ -88,7 +88,9 @@ def test_an_approver_answers_and_decides_on_a_phone(admin, make_agent, working, 
 
     page.locator(".queued a", has_text="region").tap()
     page.get_by_role("button", name="EU").tap()
-    page.locator(".queued a", has_text="zone").or_(page.locator("strong", has_text="zone")).locator("visible=true").tap()
+    page.locator(".queued a", has_text="zone").or_(page.locator("strong", has_text="zone")).locator(
+        "visible=true"
+    ).tap()
     page.get_by_role("button", name="Decline").tap()
     expect(page.locator(".queued")).to_contain_text("out.txt")
     page.goto(pending(run)[0].get_absolute_url())
@@ -137,7 +139,12 @@ def test_only_an_approvers_signed_in_post_decides(admin, client, agent, perform,
     outsider.force_login(person_with(agent))
 
     assert client.get(f"/inbox/{asked.id}/decide/", {"digest": asked.digest, "decision": "approve"}).status_code == 405
-    assert [decide(who, asked, "approve").status_code for who in (Client(), forged, operator, outsider)] == [302, 403, 403, 404]
+    assert [decide(who, asked, "approve").status_code for who in (Client(), forged, operator, outsider)] == [
+        302,
+        403,
+        403,
+        404,
+    ]
     assert "waits for someone with the approver role" in operator.get(asked.get_absolute_url()).text
     assert pending(asked.run) == [asked]
 
@@ -157,7 +164,12 @@ def test_filters_narrow_the_list(client, agent, make_agent, perform):
 
 def test_an_edit_keeps_types_and_untouched_bytes():
     values = {"text": "a\r\nb\r\n", "mixed": "a\rb\n", "count": 3, "all": False}
-    posted = {"argument.text": "a\r\nc\r\n", "argument.mixed": "a\r\nb\r\n", "argument.count": "4", "argument.all": "true"}
+    posted = {
+        "argument.text": "a\r\nc\r\n",
+        "argument.mixed": "a\r\nb\r\n",
+        "argument.count": "4",
+        "argument.all": "true",
+    }
 
     assert edited(values, posted) == {"text": "a\r\nc\r\n", "mixed": "a\rb\n", "count": 4, "all": True}
     for typed in ("four", "true", '"4"'):

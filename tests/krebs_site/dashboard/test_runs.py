@@ -30,7 +30,9 @@ def test_a_person_attaches_watches_steers_stops_and_follows_up(page, make_agent,
     command = "while [ ! -e stop ]; do cat attachments/*/orders.csv; sleep 0.2; done"
     page.goto(agent.get_absolute_url())
     page.get_by_label("Describe a task").fill(script(call("code.shell", command=command)))
-    page.get_by_label("Attach files").set_input_files({"name": "orders.csv", "mimeType": "text/csv", "buffer": b"7 pens\n"})
+    page.get_by_label("Attach files").set_input_files(
+        {"name": "orders.csv", "mimeType": "text/csv", "buffer": b"7 pens\n"}
+    )
     page.get_by_role("button", name="Start").click()
 
     composer = page.get_by_label("Steer the run")
@@ -56,7 +58,10 @@ def test_a_person_attaches_watches_steers_stops_and_follows_up(page, make_agent,
 
 
 def test_a_page_that_was_away_shows_each_missed_step_once_and_a_long_run_opens_at_its_end(admin, agent, page):
-    page.route(re.compile("/after/"), lambda route: route.fulfill(status=204, content_type="text/html") if away else route.continue_())
+    page.route(
+        re.compile("/after/"),
+        lambda route: route.fulfill(status=204, content_type="text/html") if away else route.continue_(),
+    )
     away, steps = True, 40
     for number in range(steps):
         (agent.workspace.root / f"{number}.txt").write_text(f"Page {number}")

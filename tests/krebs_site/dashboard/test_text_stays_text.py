@@ -52,7 +52,11 @@ def test_what_people_models_and_tools_write_runs_nothing_and_loads_nothing(admin
     picture = f'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9">{PIECES[0]}<image href="/leak"/></svg>'
     files = {"a.md": HOSTILE, "a.html": HOSTILE, "a.csv": HOSTILE, "a.svg": picture, "<img src=leak>": "name"}
     writes = [call("file.write", path=path, content=content) for path, content in files.items()]
-    turns = [{"text": HOSTILE, "tools": writes}, call("file.read", path="a.html"), call("code.shell", command=f"# {HOSTILE}\nls")]
+    turns = [
+        {"text": HOSTILE, "tools": writes},
+        call("file.read", path="a.html"),
+        call("code.shell", command=f"# {HOSTILE}\nls"),
+    ]
     run = reaches(start_run(admin, agent, HOSTILE + script(*turns)), "waiting")
 
     page.goto(run.get_absolute_url())
