@@ -73,4 +73,4 @@ def require_creator(actor: Actor) -> None:
 def with_live_statuses(agents: QuerySet[Agent]) -> QuerySet[Agent]:
     """Lets `shown_state` be read on a whole list with no further query."""
     live = Run.objects.filter(agent=OuterRef("id"), finished_at=None).values("status").distinct()
-    return agents.annotate(live_statuses=ArraySubquery(live))
+    return agents.annotate(live_statuses=ArraySubquery(live))  # type: ignore[no-redef]

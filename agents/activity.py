@@ -2,12 +2,14 @@
 
 from datetime import UTC, date, datetime, time
 from typing import Any
+from uuid import UUID
 
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
 from agents.access import Visitor, agents_for, reads_everything
 from agents.errors import Invalid
+from agents.exports import Export
 from agents.models import Execution
 from agents.search_keys import key
 from tools.policy.network import endpoint
@@ -36,6 +38,7 @@ def find_activity(
     since: date | None = None,
     until: date | None = None,
     agent: Any = None,
+    run: UUID | None = None,
     person: str = "",
     tool: str = "",
     path: str = "",
@@ -45,7 +48,7 @@ def find_activity(
     """A path finds what is under it too, and a host its subdomains. A person started, approved or denied the call."""
     rows = Execution.objects.all() if reads_everything(user) else Execution.objects.filter(agent__in=agents_for(user))
     rows = between(rows, since, until)
-    exact = {"agent": agent, "tool_id": tool, "verdict": verdict}
+    exact = {"agent": agent, "task": run, "tool_id": tool, "verdict": verdict}
     rows = rows.filter(**{name: value for name, value in exact.items() if value})
     wanted = {"person": person, "path": path and path_of(path), "host": host and host_of(host)}
     if keys := [key(kind, value) for kind, value in wanted.items() if value]:
@@ -95,3 +98,6 @@ def facts_of(execution: Execution) -> dict[str, Any]:
         **{name: getattr(execution, name) or [] for name in ("paths", "changed_paths", "hosts", "approved_by")},
     }
     return {name: renamed[name] if name in renamed else getattr(execution, name) for name in COLUMNS}
+
+
+ACTIVITY = Export("activity", COLUMNS, facts_of)

@@ -6,7 +6,7 @@ class AgentsConfig(AppConfig):
 
     def ready(self) -> None:
         from agents import credentials, telemetry
-        from agents.notifications import reports  # noqa: F401
+        from agents.notifications import alerts, reports  # noqa: F401
         from agents.undo import reporting
         from tools import registry
 

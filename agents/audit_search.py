@@ -8,6 +8,7 @@ from django.db.models import Q, QuerySet
 
 from agents.access import Actor, require_auditor
 from agents.activity import between
+from agents.exports import Export
 from agents.models import AuditEntry
 from agents.sessions.search import terms_of
 
@@ -44,3 +45,6 @@ def facts_of(entry: AuditEntry) -> dict[str, Any]:
     facts = {name: getattr(entry, name) for name in COLUMNS}
     moment = entry.created_at.astimezone(UTC).isoformat()
     return facts | {"created_at": moment, "agent_id": entry.agent_id and str(entry.agent_id)}
+
+
+AUDIT = Export("audit", COLUMNS, facts_of)

@@ -3,9 +3,11 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from django.db import connection
 from django.db.models import QuerySet
 
 from tools.sql.results import inert
@@ -16,30 +18,37 @@ BATCH = 500
 LONGEST_CELL = 32_000
 
 
-def batches(rows: QuerySet) -> Iterator[list[Any]]:
-    """Oldest first, a query each, so that a slow download holds no cursor open."""
-    rows = rows.order_by("pk")
-    batch = list(rows[:BATCH])
-    while batch:
-        yield batch
-        batch = list(rows.filter(pk__gt=batch[-1].pk)[:BATCH]) if len(batch) == BATCH else []
+@dataclass(frozen=True)
+class Export:
+    name: str
+    columns: Sequence[str]
+    facts_of: Callable[[Any], dict[str, Any]]
 
-
-def export(rows: QuerySet, facts: Callable[[Any], dict[str, Any]], columns: Sequence[str], kind: str) -> Iterator[str]:
-    if kind == "csv":
-        # Without the byte order mark, Excel does not take it for UTF-8.
-        yield "\ufeff" + csv_lines([columns])
-    for batch in batches(rows):
-        records = map(facts, batch)
+    def pieces(self, rows: QuerySet, kind: str) -> Iterator[str]:
         if kind == "csv":
-            yield csv_lines([[cell(record[name]) for name in columns] for record in records])
-        else:
-            yield "".join(f"{json.dumps(record)}\n" for record in records)
+            # Without the byte order mark, Excel does not take it for UTF-8.
+            yield "\ufeff" + csv_lines([self.columns])
+        for batch in batches(rows):
+            records = map(self.facts_of, batch)
+            if kind == "csv":
+                yield csv_lines([cell(record[name]) for name in self.columns] for record in records)
+            else:
+                yield "".join(f"{json.dumps(record)}\n" for record in records)
 
 
-def csv_lines(rows: Sequence[Sequence[str]]) -> str:
+def batches(rows: QuerySet) -> Iterator[list[Any]]:
+    """Oldest first, a query each, so that a slow download holds neither a cursor nor a connection."""
+    rows = rest = rows.order_by("pk")
+    while batch := list(rest[:BATCH]):
+        connection.close()
+        yield batch
+        rest = rows.filter(pk__gt=batch[-1].pk)
+
+
+def csv_lines(rows: Iterable[Sequence[str]]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows(rows)
+    # All is quoted, or a spreadsheet that splits at semicolons would find a formula in the middle of a cell.
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
     return text.getvalue()
 
 

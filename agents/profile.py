@@ -36,7 +36,7 @@ class Profile:
             parent = cls.load(*Run.objects.values_list("agent", "parent").get(id=parent_run_id))
         agent = Agent.objects.select_related("permissions", "workspace", "memory", "budget").get(id=agent_id)
         baseline = Baseline.current()
-        policy = build_policy(policy_document(agent), baseline_document(baseline), parent and parent.policy)
+        policy = build_policy(policy_document(agent), baseline_document(baseline), parent.policy if parent else None)
         return cls(agent, policy, baseline.version, parent)
 
     @property

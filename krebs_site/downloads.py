@@ -6,10 +6,14 @@ from pathlib import PurePosixPath
 from typing import BinaryIO
 
 from asgiref.sync import sync_to_async
-from django.http import FileResponse
+from django.db.models import QuerySet
+from django.http import FileResponse, StreamingHttpResponse
 
 from agents import agent_files
+from agents.access import Actor
+from agents.exports import MEDIA_TYPES, Export
 from agents.models import Agent, Output
+from agents.undo.changes import Work
 
 PICTURES = {
     ".png": "image/png",
@@ -21,14 +25,16 @@ PICTURES = {
 }
 
 
-class Download(FileResponse):
-    block_size = 256 * 1024
-
+class Streamed(StreamingHttpResponse):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         """Under ASGI, Django would read the whole file into memory first."""
         blocks = iter(self)
-        while block := await sync_to_async(next)(blocks, b""):
+        while block := await sync_to_async(lambda: next(blocks, b""))():
             yield block
+
+
+class Download(Streamed, FileResponse):
+    block_size = 256 * 1024
 
 
 def attachment(stream: BinaryIO, path: str) -> FileResponse:
@@ -48,3 +54,12 @@ def agent_file(agent: Agent) -> FileResponse:
 
 def output_file(output: Output) -> FileResponse:
     return attachment(io.BytesIO(output.content), output.name)
+
+
+def changed_file(actor: Actor, work: Work, path: str, *, before: bool) -> FileResponse:
+    return attachment(io.BytesIO(work.version(actor, work.change_at(path), "before" if before else "after")), path)
+
+
+def exported(export: Export, rows: QuerySet, kind: str) -> StreamingHttpResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{export.name}.{kind}"'}
+    return Streamed(export.pieces(rows, kind), content_type=MEDIA_TYPES[kind], headers=headers)

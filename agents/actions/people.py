@@ -5,10 +5,11 @@ from datetime import timedelta
 
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents import audit
-from agents.access import Actor, require_administrator
+from agents.access import Actor, is_administrator, require_administrator
 from agents.announcements import announce_change
 from agents.errors import validating
 from agents.models import ApiToken, SignInLink
@@ -38,6 +39,11 @@ def revoke_token(actor: Actor, token: ApiToken) -> None:
     ApiToken.objects.filter(id=token.id).delete()
     audit.record(actor, "token.revoke", token, before={"user": token.user.username})
     announce_change("access")
+
+
+def tokens_for(user: User) -> QuerySet[ApiToken]:
+    tokens = ApiToken.objects.select_related("user")
+    return tokens if is_administrator(user) else tokens.filter(user=user.pk)
 
 
 def find_token(secret: str) -> ApiToken | None:

@@ -1,6 +1,7 @@
 """Starting the tour."""
 
 import shutil
+from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -14,7 +15,10 @@ from agents.lifecycle import AgentState
 from agents.models import Agent, Run
 
 NAME = "Tour (scripted)"
-TRAITS = {"toolsets": ["files", "code", "dev"], "permissions": {"confirm_rules": ["dangerous_ops", "file_write"]}}
+TRAITS: dict[str, Any] = {
+    "toolsets": ["files", "code", "dev"],
+    "permissions": {"confirm_rules": ["dangerous_ops", "file_write"]},
+}
 
 
 @transaction.atomic

@@ -1,6 +1,8 @@
 """Taking back a call or a run. The undo is a run of one call, so it is durable, recorded and undoable too."""
 
-from django.db import transaction
+import time
+
+from django.db import connection, transaction
 
 from agents.access import Actor, is_administrator, require_role
 from agents.actions.runs import enqueue
@@ -70,6 +72,15 @@ def undo(actor: Actor, work: Work, on_conflict: str = "refuse", digest: str = ""
         enqueue(run, work.run.session)
         new_execution(run, agent, "workspace.undo", {name: value for name, value in arguments.items() if value}).save()
     return run, preview
+
+
+def wait_for_undo(run: Run, seconds: float) -> None:
+    """For scripts, which expect the files to be back when they go on. It holds no connection meanwhile."""
+    deadline = time.monotonic() + seconds
+    while not run.finished and time.monotonic() < deadline:
+        connection.close()
+        time.sleep(0.05)
+        run.refresh_from_db()
 
 
 def require_unprotected(actor: Actor, work: Work, plan: snapshots.UndoPlan) -> None:

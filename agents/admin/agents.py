@@ -26,6 +26,7 @@ class AgentPolicyForm(PolicyForm, forms.ModelForm):
 @admin.register(Agent)
 class AgentAdmin(EndsAgents, ReadOnlyAdmin):
     form = AgentPolicyForm
+    change_form_template = "admin/replayed_form.html"
     list_display = ["name", "standing", "autonomy_level", "permission_level", "model", "policy_version"]
     list_filter = ["autonomy_level", "permissions__permission_level", "state"]
     list_select_related = ["permissions"]
@@ -41,7 +42,7 @@ class AgentAdmin(EndsAgents, ReadOnlyAdmin):
         if not self.has_change_permission(request):
             return [(None, {"fields": ["what_it_may_do"]})]
         groups = [(title, {"fields": names}) for title, names in PolicyForm.GROUPS.items()]
-        return [(None, {"fields": ["what_it_may_do", "seen"]}), *groups]
+        return [(None, {"fields": ["what_it_may_do", "seen", "replayed"]}), *groups]
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return is_administrator(request.user)

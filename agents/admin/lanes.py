@@ -23,7 +23,8 @@ def load_of(lane: Lane) -> LaneLoad:
 @admin.register(Lane)
 class LaneAdmin(admin.ModelAdmin):
     form = LaneForm
-    fields = list_display = ["name", "limit", "working", "queued", "longest_wait", "mean_wait"]
+    fields = ("name", "limit", "working", "queued", "longest_wait", "mean_wait")
+    list_display = fields
     readonly_fields = ["name", "working", "queued", "longest_wait", "mean_wait"]
     ordering = ["name"]
 

@@ -26,9 +26,10 @@ class BaselineAdminForm(BaselineForm, forms.ModelForm):
 @admin.register(Baseline)
 class BaselineAdmin(ReadOnlyAdmin):
     form = BaselineAdminForm
+    change_form_template = "admin/replayed_form.html"
 
     def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return [*BASELINE_FIELDS, "seen"] if is_administrator(request.user) else BASELINE_FIELDS
+        return [*BASELINE_FIELDS, "seen", "replayed"] if is_administrator(request.user) else BASELINE_FIELDS
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         return redirect("admin:agents_baseline_change", Baseline.current().id)
@@ -42,7 +43,8 @@ class BaselineAdmin(ReadOnlyAdmin):
 
 @admin.register(RememberedRule)
 class RememberedRuleAdmin(ReadOnlyAdmin):
-    fields = list_display = ["pattern", "kind", "tool", "agent", "created_by", "created_at"]
+    fields = ("pattern", "kind", "tool", "agent", "created_by", "created_at")
+    list_display = fields
     list_filter = ["agent", "kind"]
     search_fields = ["pattern", "tool"]
     ordering = ["-created_at"]

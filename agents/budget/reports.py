@@ -101,7 +101,7 @@ class Spend:
     def __init__(self, entries: Entries, days: int) -> None:
         self.days = [midnight(days).date() + timedelta(days=number) for number in range(days)]
         groups = since(entries, days).filter(kind__in=SPENDING).values("agent", "model", day=TruncDate("created_at"))
-        self.groups = groups.annotate(
+        self.groups: Any = groups.annotate(
             cost=Sum("amount"),
             calls=Count("id", filter=~Q(kind=LedgerEntry.Kind.OVERRUN)),
             unpriced=Count("id", filter=Q(basis=LedgerEntry.Basis.UNPRICED)),

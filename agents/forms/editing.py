@@ -18,7 +18,9 @@ class Editing(forms.Form):
 
     def mark(self, name: str, value: Any) -> str:
         field = self.fields[name]
-        shown = sorted(value) if isinstance(field, forms.MultipleChoiceField) else field.prepare_value(value)
+        shown = field.prepare_value(value)
+        if isinstance(field, forms.MultipleChoiceField | forms.ModelMultipleChoiceField):
+            shown = sorted(shown)
         return hashlib.sha256(str(shown).encode(errors="replace")).hexdigest()[:10]
 
     def clean(self) -> dict[str, Any]:
@@ -33,5 +35,5 @@ class Editing(forms.Form):
             self.add_error(name, f"Someone changed this meanwhile, to “{now}”. Save again to replace that with yours.")
             seen[name] = self.marks[name]
             self.data = self.data.copy()  # type: ignore[attr-defined]
-            self.data[self.add_prefix("seen")] = urlencode(seen)  # type: ignore[index]
+            self.data[self.add_prefix("seen")] = urlencode(seen)
         return self.cleaned_data

@@ -5,12 +5,12 @@ from typing import Any
 from django import forms
 
 from agents.behavior import Limits
-from agents.errors import Invalid
 from agents.forms.editing import Editing
 from agents.forms.fields import Decimals, Patterns, form_for
+from agents.forms.replaying import ReplaysFirst
 from agents.models import Agent, AutonomyLevel, Baseline, ToolPermissions
 from agents.policies import BASELINE_FIELDS, PERMISSION_FIELDS, Document, baseline_document, policy_document
-from agents.policy_drafts import draft
+from agents.replay import Replay, replay_baseline, replay_policy
 from tools.policy.rules import ConfirmRule
 
 LIMIT_LABELS = {
@@ -37,7 +37,7 @@ def patterns(name: str, label: str) -> Patterns:
     return Patterns(name, label=label, help_text=ToolPermissions._meta.get_field(name).help_text)  # type: ignore[union-attr]
 
 
-class DenyListsForm(Editing):
+class DenyListsForm(ReplaysFirst, Editing):
     forbidden_tools = patterns("forbidden_tools", "Forbidden tools")
     forbidden_paths = patterns("forbidden_paths", "Hidden paths")
     read_only_paths = patterns("read_only_paths", "Read-only paths")
@@ -79,7 +79,7 @@ class PolicyForm(DenyListsForm, LimitsForm):
     two_person_tools = patterns("two_person_tools", "Two-person tools")
 
     def __init__(self, *args: Any, instance: Agent, **kwargs: Any) -> None:
-        self.document = document = policy_document(instance)
+        document = policy_document(instance)
         stored = {"autonomy_level": document["autonomy_level"], **document["permissions"], **document["limits"]}
         super().__init__(*args, **kwargs | {"initial": stored})
         self.instance = instance
@@ -93,14 +93,8 @@ class PolicyForm(DenyListsForm, LimitsForm):
         limits = {name: values[name] for name in LIMIT_LABELS}
         return {"autonomy_level": values["autonomy_level"], "permissions": permissions, "limits": limits}
 
-    def clean(self) -> dict[str, Any]:
-        values = super().clean()
-        if not self.errors:
-            try:
-                draft(self.document, self.changes())
-            except Invalid as refusal:
-                raise forms.ValidationError(str(refusal).removeprefix("behavior.")) from refusal
-        return values
+    def replay_of(self, changes: Document) -> Replay:
+        return replay_policy(None, self.instance, changes)
 
 
 class BaselineForm(DenyListsForm):
@@ -116,3 +110,6 @@ class BaselineForm(DenyListsForm):
     def changes(self) -> Document:
         """What `change_baseline` takes."""
         return {name: self.cleaned_data[name] for name in BASELINE_FIELDS}
+
+    def replay_of(self, changes: Document) -> Replay:
+        return replay_baseline(None, changes)

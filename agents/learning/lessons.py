@@ -64,6 +64,7 @@ def remedy(failed: Execution, later: Sequence[Execution]) -> str:
 
 def learn_from_rating(subject: Run | Execution, rating: int, note: str) -> None:
     """A new rating replaces the lesson of the one before."""
+    run: Run | None
     if isinstance(subject, Run):
         memory_id, run, tool_id, key = subject.agent.memory_id, subject, "", f"run {subject.id}"
         what = f'the answer "{shortened(subject.result or subject.error, 160)}"'

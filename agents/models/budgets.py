@@ -9,7 +9,7 @@ from django.utils import timezone
 from agents.models.agents import MODEL_NAME, Agent
 
 
-def money_field(**options: Any) -> models.DecimalField:
+def money_field(**options: Any) -> "models.DecimalField[Any, Any]":
     """US dollars, fine enough for a few tokens of the cheapest model."""
     return models.DecimalField(max_digits=20, decimal_places=8, validators=[MinValueValidator(0)], **options)
 

@@ -1,4 +1,5 @@
 import uuid
+from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
@@ -11,7 +12,7 @@ from agents.models.tracking import TracksChanges
 from memory.models import Memory
 
 
-def text_list() -> ArrayField:
+def text_list() -> "ArrayField[Any, list[str] | None]":
     return ArrayField(models.TextField(), null=True, blank=True)
 
 

@@ -3,6 +3,7 @@ import uuid
 from django.db import models
 from django.utils import timezone
 
+from agents.models.agents import Agent
 from agents.models.outputs import Output
 from agents.models.runs import Run
 from tools.encryption import EncryptedTextField
@@ -11,9 +12,16 @@ from tools.encryption import EncryptedTextField
 class Destination(models.Model):
     """A chat channel, a webhook or any other service that Apprise can reach."""
 
+    class Topic(models.TextChoices):
+        REQUEST = "request", "A request waits for a person"
+        SCHEDULE = "schedule", "A scheduled run failed, or did not start"
+        BUDGET = "budget", "A budget is empty, or a review proposes to end an agent"
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     name = models.CharField(max_length=100, unique=True)
     url = EncryptedTextField()
+    topics = models.JSONField(default=list, blank=True)
+    agents = models.ManyToManyField(Agent, blank=True, related_name="+", help_text="With none chosen, every agent.")
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:

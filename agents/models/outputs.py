@@ -1,5 +1,6 @@
 import uuid
 from pathlib import PurePosixPath
+from typing import Any
 
 from django.db import models
 
@@ -7,7 +8,7 @@ from agents.models.runs import Run
 
 
 class WithoutContent(models.Manager):
-    def get_queryset(self) -> models.QuerySet:
+    def get_queryset(self) -> Any:
         return super().get_queryset().defer("content")
 
 

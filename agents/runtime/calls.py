@@ -46,18 +46,15 @@ def screen(state: RunState, execution: Execution) -> Judged | None:
             state.profile, execution.tool_id, execution.input, state.run, by_krebs=execution.by_krebs(state.run)
         )
     except ToolError as error:
-        return refuse(state, execution, str(error))
+        refuse(state, execution, str(error))
+        return None
     note_verdict(state, execution, judged)
     request = state.requests.get(execution.id)
-    if request and request.status == Status.EXPIRED:
-        return refuse(state, execution, "Not run: the request for approval expired before anyone decided.")
     if request and request.status == Status.DENIED:
         execution.denied_by, execution.denial_reason = request.decided_by, request.reason
-        return refuse(state, execution, denial(request))
-    if judged.verdict.outcome == Outcome.DENY:
-        return refuse(state, execution, f"Denied by policy. {grounds(judged.verdict)}")
-    if judged.verdict.outcome == Outcome.ASK and not request and (earlier := earlier_denial(state.run, execution)):
-        return refuse(state, execution, denial(earlier))
+    if why := reason_to_refuse(state.run, execution, judged, request):
+        refuse(state, execution, why)
+        return None
     if request and request.pending:
         if judged.verdict.outcome == Outcome.ALLOW:
             close_request(state.run, request, Status.CANCELLED, "The policy no longer asks for this call.")
@@ -65,6 +62,18 @@ def screen(state: RunState, execution: Execution) -> Judged | None:
             request.approvals_needed = judged.verdict.approvals
             request.save(update_fields=["approvals_needed"])
     return judged
+
+
+def reason_to_refuse(run: Run, execution: Execution, judged: Judged, request: Confirmation | None) -> str:
+    if request and request.status == Status.EXPIRED:
+        return "Not run: the request for approval expired before anyone decided."
+    if request and request.status == Status.DENIED:
+        return denial(request)
+    if judged.verdict.outcome == Outcome.DENY:
+        return f"Denied by policy. {grounds(judged.verdict)}"
+    if judged.verdict.outcome == Outcome.ASK and not request and (earlier := earlier_denial(run, execution)):
+        return denial(earlier)
+    return ""
 
 
 def needs_approval(state: RunState, execution: Execution, judged: Judged) -> bool:

@@ -31,7 +31,7 @@ def set_up(state: RunState) -> Next | None:
     if not arguments["command"]:
         return None
     in_this_place = Execution.objects.filter(task__session=run.session_id, task__branch=run.branch_id)
-    tries = in_this_place.filter(message=None, tool_id="code.shell")
+    tries = in_this_place.filter(message_id=None, tool_id="code.shell")
     tries = tries.filter(input=arguments) | tries.filter(confirmations__original_arguments=arguments)
     if tries.filter(success=True).exists():
         return None

@@ -37,6 +37,10 @@ class Endpoint(APIView):
         if "HTTP_TRANSFER_ENCODING" in request.META:
             request.META["CONTENT_LENGTH"] = len(request.body)
 
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        # A client that accepts only a stream or a file still needs its errors.
+        return super().perform_content_negotiation(request, force=True)
+
     def read(self, shape: Shape, data: Any = None, **options: Any) -> dict[str, Any]:
         """The checked body, or other `data` such as the query."""
         given = shape(data=self.request.data if data is None else data, context={"request": self.request}, **options)
@@ -55,10 +59,6 @@ class ProtocolEndpoint(Endpoint):
 
     authentication_classes = [BearerAuthentication]
     schema = None
-
-    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
-        # Clients of streams accept only text/event-stream, and still need their errors.
-        return super().perform_content_negotiation(request, force=True)
 
     def agent_named(self, name: str) -> Agent:
         if agent := agent_named(self.user, name):
@@ -128,9 +128,10 @@ def operation(
     """Route a method at `ROUTE/ID/NAME/` and describe it. The answer is the resource's own unless one is given."""
 
     def declare(handler: Callable[..., HttpResponseBase]) -> Any:
+        parameters: Any = [query] if query else None
         described = extend_schema(
             request=body,
-            parameters=[query] if query else None,
+            parameters=parameters,
             responses={status: answer} if answer or status == 204 else None,
             filters=False,
         )

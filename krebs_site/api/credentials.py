@@ -27,7 +27,7 @@ class Credential:
             visitor = auth.get_user(request)
             return visitor if isinstance(visitor, User) else None
         active = User.objects.filter(is_active=True)
-        return (active.filter(api_tokens=self.token_id) if self.token_id else active.filter(pk=self.user_id)).first()
+        return active.filter(**{"api_tokens": self.token_id} if self.token_id else {"pk": self.user_id}).first()
 
     def may_see(self, run_id: UUID) -> bool:
         user = self.user()

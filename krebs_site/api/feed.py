@@ -27,7 +27,8 @@ from krebs_site.api.credentials import Credential
 logger = logging.getLogger(__name__)
 
 Item = dict[str, Any]
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # Both are for announcements that were lost.
 POLL_SECONDS = 1.0

@@ -58,3 +58,8 @@ class Money(serializers.CharField):
 
     def to_representation(self, value: Any) -> str:
         return plain(Decimal(value))
+
+
+def object_like(model: Any) -> type[Object]:
+    """An `Object` that a pydantic model describes."""
+    return extend_schema_field(model)(type(f"{model.__name__}Field", (Object,), {}))

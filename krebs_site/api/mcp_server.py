@@ -51,7 +51,7 @@ class AgentServer:
             server, json_response=True, stateless=True, max_request_body_size=len(body)
         )
         passed = [
-            (name, value.encode("latin1"))
+            (name.encode("latin1"), value.encode("latin1"))
             for name, value in headers.items()
             if name.lower().startswith(("mcp-", "accept", "content-type"))
         ]

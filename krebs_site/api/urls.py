@@ -19,6 +19,7 @@ from krebs_site.api.mcp import McpEndpoint
 from krebs_site.api.metrics import Metrics
 from krebs_site.api.resources.calls import Tools
 from krebs_site.api.resources.policies import SiteBaseline
+from krebs_site.api.resources.replay import BaselineReplay
 
 
 class NoSuchRoute(Endpoint):
@@ -42,6 +43,7 @@ urlpatterns = [
     path("api/v1/schema/", SpectacularAPIView.as_view(renderer_classes=[JSONRenderer]), name="api-schema"),
     path("api/v1/docs/", login_required(TemplateView.as_view(template_name="api/docs.html")), name="api-docs"),
     path("api/v1/baseline/", SiteBaseline.as_view()),
+    path("api/v1/baseline/replay/", BaselineReplay.as_view()),
     path("api/v1/tools/", Tools.as_view()),
     path("api/v1/", include(resource_routes())),
     re_path(r"^v1/models(?:/(?P<name>.+?))?/?$", Models.as_view()),

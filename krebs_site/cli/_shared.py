@@ -1,5 +1,6 @@
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -29,5 +30,18 @@ def active_user(name: str) -> "User":
 
     user = User.objects.filter(username=name, is_active=True).first()
     if user is None:
-        raise click.ClickException(f"No active user is named {name}. Add one under /admin/, or name another.")
+        raise click.ClickException(f"No active user is named {name}. Invite one on the People page, or name another.")
     return user
+
+
+@contextmanager
+def site() -> Iterator[None]:
+    """Django, on a database that runs. An action's refusal becomes the command's error."""
+    from agents.errors import Refused
+    from krebs_site.launcher.site import open_site
+
+    try:
+        with open_site():
+            yield
+    except Refused as refusal:
+        raise click.ClickException(str(refusal)) from refusal

@@ -1,9 +1,10 @@
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, BinaryIO
 from uuid import UUID
 
 import click
+
+from krebs_site.cli._shared import site
 
 if TYPE_CHECKING:
     from agents.models import Agent, Session
@@ -84,18 +85,6 @@ def import_files(agent: str, files: tuple[str, ...]) -> None:
                 click.echo(f"{name}: {refusal}", err=True)
     if failed:
         raise SystemExit(1)
-
-
-@contextmanager
-def site() -> Iterator[None]:
-    from agents.errors import Refused
-    from krebs_site.launcher.site import open_site
-
-    try:
-        with open_site():
-            yield
-    except Refused as refusal:
-        raise click.ClickException(str(refusal)) from refusal
 
 
 def agent_named(name: str) -> "Agent":

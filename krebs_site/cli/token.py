@@ -1,6 +1,6 @@
 import click
 
-from krebs_site.cli._shared import active_user
+from krebs_site.cli._shared import active_user, site
 
 
 @click.command()
@@ -8,9 +8,7 @@ from krebs_site.cli._shared import active_user
 @click.option("--name", default="Command line", help="What the token is listed as.")
 def command(user: str, name: str) -> None:
     """Print a new API token for USER."""
-    from krebs_site.launcher.site import open_site
-
-    with open_site():
+    with site():
         from agents.actions.people import issue_token
 
         click.echo(issue_token(active_user(user), name))

@@ -2,15 +2,18 @@
 
 import time
 
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
+from django.views.decorators.http import require_POST
 
 from agents.actions.passwords import set_password
-from krebs_site.dashboard.shell import Request, refusals_on
+from agents.actions.team import update_person
+from krebs_site.dashboard.shell import Request, back, refusals_on
 from krebs_site.dashboard.sign_in import LINK_USED_AT
 
 # Whoever has just come by a link need not know the old password, which may be lost.
@@ -33,7 +36,14 @@ def account(request: Request) -> HttpResponse:
             request.session.pop(LINK_USED_AT, None)
             messages.success(request, "The password is saved. Your other browsers are signed out.")
             return redirect("account")
-    return render(request, "account/account.html", {"form": form})
+    return render(request, "account/account.html", {"form": form, "can_mail": bool(settings.KREBS_MAIL_URL)})
 
 
-urlpatterns = [path("account/", account, name="account")]
+@require_POST
+def set_address(request: Request) -> HttpResponse:
+    update_person(request.user, request.user, email=request.POST.get("email", ""))
+    messages.success(request, "Saved.")
+    return back(request)
+
+
+urlpatterns = [path("account/", account, name="account"), path("account/mail/", set_address, name="account-mail")]

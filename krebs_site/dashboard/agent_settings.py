@@ -4,7 +4,7 @@ from functools import partial
 from uuid import UUID
 
 from django.contrib import messages
-from django.http import Http404, HttpResponse
+from django.http import FileResponse, Http404, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
@@ -78,7 +78,7 @@ def change(request: Request, agent_id: UUID) -> HttpResponse:
 
 
 @require_safe
-def export(request: Request, agent_id: UUID) -> HttpResponse:
+def export(request: Request, agent_id: UUID) -> FileResponse:
     return agent_file(visible_agent(request, agent_id))
 
 

@@ -41,7 +41,9 @@ class AmountForm(forms.Form):
 class LimitsForm(forms.Form):
     """It sends back what it showed, so that saving a cap does not undo a top-up that came in between."""
 
-    pool = forms.ModelChoiceField(None, required=False, empty_label="The default pool", show_hidden_initial=True)
+    pool: forms.ModelChoiceField = forms.ModelChoiceField(
+        None, required=False, empty_label="The default pool", show_hidden_initial=True
+    )
     allowance = DollarsField("Allowance", empty="No limit", show_hidden_initial=True, help_text="Top-ups included.")
     run_cap = DollarsField("Cap for a run", empty="No limit", show_hidden_initial=True)
     day_cap = DollarsField("Cap for a day", empty="No limit", show_hidden_initial=True)

@@ -86,7 +86,7 @@ class PlanEditor:
 
     def remove(self, name: str) -> None:
         """What waited for it now waits for what it waited for, which keeps the order of the rest."""
-        inherited = next((row["dependencies"] for row in self.rows if row["id"] == name), [])
+        inherited: list[str] = next((row["dependencies"] for row in self.rows if row["id"] == name), [])
         self.rows = [row for row in self.rows if row["id"] != name]
         for row in self.rows:
             if name in row["dependencies"]:

@@ -16,7 +16,9 @@ from agents.errors import Invalid
 from agents.forms.policy import PolicyForm
 from agents.judging import INTERNAL_TOOLSET
 from agents.models import Agent, Role
+from agents.policies import policy_document
 from agents.policy_words import differences, summary_of
+from agents.replay import replay_policy
 from krebs_site.dashboard.explain_form import CallForm
 from krebs_site.dashboard.shell import Request, add_agent_tab, back, page_of, refusals_on, visible_agent
 from tools import registry
@@ -95,12 +97,20 @@ def versions(request: Request, agent_id: UUID) -> HttpResponse:
     return render(request, "policy/versions.html", {"agent": agent, "page": page})
 
 
-@require_POST
 def restore(request: Request, agent_id: UUID, number: int) -> HttpResponse:
-    version = get_object_or_404(visible_agent(request, agent_id).policy_versions, number=number)
-    policies.restore_policy(request.user, version)
-    messages.success(request, f"The policy is as it was in version {number}.")
-    return back(request)
+    agent = visible_agent(request, agent_id)
+    require_owner(request.user, agent)
+    version = get_object_or_404(agent.policy_versions, number=number)
+    if request.method == "POST":
+        policies.restore_policy(request.user, version)
+        messages.success(request, f"The policy is as it was in version {number}.")
+        return redirect("policy-versions", agent.id)
+    changed, replay = (
+        differences(policy_document(agent), version.document),
+        replay_policy(None, agent, version.document),
+    )
+    context = {"agent": agent, "version": version, "differences": changed, "replay": replay}
+    return render(request, "policy/restore.html", context)
 
 
 @require_POST

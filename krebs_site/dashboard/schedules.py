@@ -54,7 +54,7 @@ class ScheduleForm(forms.Form):
 
 
 class NewScheduleForm(ScheduleForm):
-    agent = forms.ModelChoiceField(None, empty_label=None)
+    agent: forms.ModelChoiceField = forms.ModelChoiceField(None, empty_label=None)
     field_order = ["name", "agent"]
 
 

@@ -22,14 +22,14 @@ from krebs_site.dashboard.shell import Request, add_navigation, page_of, refusal
 
 class SearchForm(forms.Form):
     q = forms.CharField(required=False)
-    agent = forms.ModelChoiceField(
+    agent: forms.ModelChoiceField = forms.ModelChoiceField(
         None, required=False, empty_label="All agents", widget=forms.Select({"aria-label": "Agent"})
     )
 
 
 class ImportForm(forms.Form):
     file = forms.FileField(help_text="Markdown, as exported here or written by the TypeScript Krebs.")
-    agent = forms.ModelChoiceField(None, empty_label=None, help_text="Who will continue it.")
+    agent: forms.ModelChoiceField = forms.ModelChoiceField(None, empty_label=None, help_text="Who will continue it.")
     key = forms.CharField(required=False, help_text="Empty for the file's own, or a new one if that is taken.")
 
 

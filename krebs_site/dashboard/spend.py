@@ -13,7 +13,7 @@ from django.views.decorators.http import require_safe
 from agents.access import agents_for
 from agents.budget import reports
 from agents.budget.caps import root_of
-from agents.budget.export import csv_download
+from agents.budget.export import LEDGER
 from agents.budget.money import ZERO
 from agents.lifecycle import AgentState
 from agents.models import LedgerEntry, Run
@@ -21,6 +21,7 @@ from agents.models.ledger import SPENDING
 from krebs_site.dashboard.filters import AgentFilter
 from krebs_site.dashboard.shell import Request, add_navigation, add_panel, page_of
 from krebs_site.dashboard.shell.charts import Series
+from krebs_site.downloads import exported
 
 PERIODS = (7, 30, 90)
 USUAL_DAYS = 30
@@ -86,7 +87,8 @@ def ledger(request: Request) -> HttpResponse:
 
 @require_safe
 def ledger_csv(request: Request) -> HttpResponseBase:
-    return csv_download(EntryFilter(request).narrow(reports.entries_for(request.user)))
+    entries = EntryFilter(request).narrow(reports.entries_for(request.user))
+    return exported(LEDGER, entries.prefetch_related("agent", "pool"), "csv")
 
 
 def overview_panel(request: Request, subject: None) -> dict[str, Any]:

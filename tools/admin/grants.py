@@ -1,7 +1,7 @@
 """Grants, edited on the page of what they grant."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 from uuid import UUID
 
 from django import forms
@@ -47,7 +47,7 @@ class GrantForm(forms.ModelForm):
 class GrantInline(admin.TabularInline):
     model = Grant
     form = GrantForm
-    fields: tuple[str, ...] = ("agent_id", "tools")
+    fields: ClassVar[tuple[str, ...]] = ("agent_id", "tools")
     extra = 1
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Grant]:

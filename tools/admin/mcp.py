@@ -113,5 +113,5 @@ def _shown(server: McpServer) -> dict[str, Any]:
     """Only the names of variables and headers: someone may have typed a key there, and the trail lasts for ever."""
     shown = model_to_dict(server, exclude=["id"]) | {"tools": risks_of(server), "url": server.url.partition("?")[0]}
     for field in ("environment", "headers"):
-        shown[field] = re.findall(r"^\s*([\w -]+?)\s*[=:]", shown[field], re.MULTILINE)
+        shown[field] = re.findall(r"^\s*([\w -]+?)\s*[=:]", getattr(server, field), re.MULTILINE)
     return shown

@@ -105,7 +105,7 @@ def zip_members(stream: BinaryIO) -> Iterator[Member]:
 
 def tar_members(stream: BinaryIO) -> Iterator[Member]:
     headers = HeaderLimit(stream)
-    archive = tarfile.TarFile(fileobj=headers)  # type: ignore[arg-type]
+    archive = tarfile.TarFile(fileobj=headers)
     for item in archive:
         kind: Kind = "directory" if item.isdir() else "file" if item.isfile() else "other" if item.isdev() else "link"
         entry = FileInfo(safe_name(item.name), kind, item.size, mode=plain_mode(item.mode))

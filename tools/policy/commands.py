@@ -36,7 +36,7 @@ def _matches(word: str, pattern: str) -> bool:
 
 def _options(words: tuple[str, ...]) -> set[str]:
     """`-rf`, `-fr` and `-r -f` are the same options."""
-    options = set()
+    options: set[str] = set()
     for word in words:
         if re.fullmatch(r"-[a-zA-Z]+", word):
             options.update(f"-{letter}" for letter in word[1:])

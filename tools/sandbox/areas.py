@@ -30,7 +30,7 @@ def private_paths() -> dict[str, Access]:
 def _own_code() -> list[str]:
     top = Path(__file__).resolve().parents[2]
     packages = ("krebs_site", "agents", "tools", "memory", "templates", "static")
-    return [os.path.realpath(path) for path in (sys.prefix, sys.base_prefix, *(top / name for name in packages))]
+    return [os.path.realpath(path) for path in (sys.prefix, sys.base_prefix, *(f"{top}/{name}" for name in packages))]
 
 
 def areas_of(mount: Mount, private: dict[str, Access], policy: Policy | None = None, under: str = ".") -> list[Area]:

@@ -20,7 +20,7 @@ from agents.lifecycle import AgentState
 from agents.models import Agent, AutonomyLevel, StateChange, ToolPermissions
 from agents.policies import PERMISSION_FIELDS
 from krebs_site.api.base import Resource, operation
-from krebs_site.api.fields import Input, Object, Text, Visible
+from krebs_site.api.fields import Input, Object, Text, Visible, object_like
 from tools.sandbox.settings import SandboxSettings
 
 
@@ -35,14 +35,8 @@ class PermissionsField(Object):
     pass
 
 
-@extend_schema_field(Behavior)
-class BehaviorField(Object):
-    pass
-
-
-@extend_schema_field(SandboxSettings)
-class SandboxField(Object):
-    pass
+BehaviorField = object_like(Behavior)
+SandboxField = object_like(SandboxSettings)
 
 
 class AgentSerializer(serializers.ModelSerializer):
@@ -117,7 +111,8 @@ class Agents(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource):
         agent = self.get_object()
         # What was read can be sent back: a field that stands as it is, even a read-only one, is no change.
         shown = json.loads(JSONRenderer().render(self.get_serializer(agent).data))
-        changes = {name: value for name, value in request.data.items() if name not in shown or value != shown[name]}
+        sent: Any = request.data
+        changes = {name: value for name, value in sent.items() if name not in shown or value != shown[name]}
         return self.show(self.save(update_agent, agent, **self.read(AgentChangeSerializer, changes, partial=True)))
 
     @transaction.atomic

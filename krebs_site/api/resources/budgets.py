@@ -15,12 +15,13 @@ from rest_framework.response import Response
 from agents.access import Actor, agents_for
 from agents.actions import budgets, pools
 from agents.budget import reports
-from agents.budget.export import TOKENS, csv_download
+from agents.budget.export import LEDGER, TOKENS
 from agents.models import Agent, LedgerEntry, ModelPrice
 from krebs_site.api.base import Resource, operation
 from krebs_site.api.fields import Input, Money, Text, Visible
 from krebs_site.api.resources.agents import Agents
 from krebs_site.api.resources.runs import Runs
+from krebs_site.downloads import exported
 
 LIMITS = {
     "allowance": "All that it was given, top-ups included. Null is uncapped.",
@@ -107,15 +108,12 @@ class Ledger(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource):
     def get_queryset(self) -> QuerySet[LedgerEntry]:
         return reports.entries_for(self.user).prefetch_related("agent", "pool").order_by("-id")
 
-    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
-        # A client that accepts only text/csv still needs its errors.
-        return super().perform_content_negotiation(request, force=True)
-
     @extend_schema(responses={(200, "text/csv"): OpenApiTypes.STR}, filters=True)
     @action(detail=False)
     def csv(self, request: Request) -> HttpResponseBase:
         """The same entries as one file, oldest first."""
-        return csv_download(filters.DjangoFilterBackend().filter_queryset(request, self.get_queryset(), self))
+        entries = filters.DjangoFilterBackend().filter_queryset(request, self.get_queryset(), self)
+        return exported(LEDGER, entries, "csv")
 
 
 class SpendQuerySerializer(serializers.Serializer):

@@ -2,7 +2,7 @@
 
 from django.db.models import Q, QuerySet
 from django_filters import rest_framework as filters
-from drf_spectacular.utils import extend_schema, extend_schema_field
+from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -13,20 +13,15 @@ from agents.behavior import Limits
 from agents.models import AutonomyLevel, Baseline, PolicyVersion, RememberedRule
 from agents.policies import BASELINE_FIELDS, policy_document
 from krebs_site.api.base import Endpoint, Resource, operation
-from krebs_site.api.fields import Input, Object
+from krebs_site.api.fields import Input, Object, object_like
 from krebs_site.api.resources.agents import Agents, PermissionsField, SandboxField
 from tools.policy.rules import Outcome
-
-
-@extend_schema_field(Limits)
-class LimitsField(Object):
-    pass
 
 
 class PolicySerializer(Input):
     autonomy_level = serializers.ChoiceField(AutonomyLevel.choices)
     permissions = PermissionsField()
-    limits = LimitsField()
+    limits = object_like(Limits)()
     sandbox = SandboxField()
     remembered = serializers.ListField(child=Object(), read_only=True)
 

@@ -4,8 +4,7 @@ from rest_framework import mixins, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from agents.access import is_administrator
-from agents.actions.people import issue_token, revoke_token
+from agents.actions.people import issue_token, revoke_token, tokens_for
 from agents.models import ApiToken
 from agents.models.people import hash_secret
 from krebs_site.api.base import Resource
@@ -38,8 +37,7 @@ class Tokens(mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyMod
     serializer_class = TokenSerializer
 
     def get_queryset(self) -> QuerySet[ApiToken]:
-        tokens = ApiToken.objects.select_related("user")
-        return tokens if is_administrator(self.user) else tokens.filter(user=self.user.pk)
+        return tokens_for(self.user)
 
     @extend_schema(request=NewTokenSerializer, responses={201: IssuedTokenSerializer})
     def create(self, request: Request) -> Response:

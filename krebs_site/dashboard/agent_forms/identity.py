@@ -61,7 +61,7 @@ class Identity(Section):
         widget=forms.TextInput({"class": "mono", "spellcheck": "false"}),
         help_text="A folder on the machine that Krebs runs on. Leave it empty for one that Krebs manages.",
     )
-    memory = forms.ModelChoiceField(
+    memory: forms.ModelChoiceField = forms.ModelChoiceField(
         None, required=False, empty_label="A new one", help_text="Agents can share a memory. It outlives them."
     )
 

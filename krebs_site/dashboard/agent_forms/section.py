@@ -46,7 +46,8 @@ class RowsInput(forms.Widget):
 
     def format_value(self, value: Any) -> Any:
         """With an empty row at the end."""
-        return [[(name, *column, row.get(name, "")) for name, column in self.columns.items()] for row in (*value, {})]
+        rows: list[dict[str, Any]] = [*value, {}]
+        return [[(name, *column, row.get(name, "")) for name, column in self.columns.items()] for row in rows]
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> list[dict[str, str]]:
         posted = zip(*(data.getlist(f"{name}-{column}") for column in self.columns), strict=False)

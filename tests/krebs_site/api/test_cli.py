@@ -46,7 +46,8 @@ def invoke(monkeypatch):
 def shown_until(process, text):
     shown = b""
     while not shown.endswith(text.encode()):
-        assert (byte := os.read(process.stderr.fileno(), 1)), shown.decode()
+        byte = os.read(process.stderr.fileno(), 1)
+        assert byte, shown.decode()
         shown += byte
     return shown.decode()
 

@@ -34,8 +34,9 @@ def test_a_policy_is_read_tried_edited_and_restored(admin, agent, open_page):
 
     page.get_by_role("link", name="Version 4").click()
     expect(page.locator("#version-4 ins")).to_have_text("+ data/")
-    page.on("dialog", lambda dialog: dialog.accept())
-    page.locator("#version-3").get_by_role("button", name="Restore").click()
+    page.locator("#version-3").get_by_role("link", name="Restore").click()
+    expect(page.locator("#replay")).to_contain_text("no past calls")
+    page.get_by_role("button", name="Restore").click()
     expect(page.locator("#version-5 del")).to_have_text("− data/")
     assert Agent.objects.get().permissions.read_only_paths == []
 

@@ -23,7 +23,9 @@ def test_a_later_command_finds_and_stops_a_process(home):
     assert first.child.wait() == -15
 
 
-@pytest.mark.parametrize("record", [f"{os.getpid()}\nanother-boot:1\n", "", "half"], ids=["other boot", "empty", "half"])
+@pytest.mark.parametrize(
+    "record", [f"{os.getpid()}\nanother-boot:1\n", "", "half"], ids=["other boot", "empty", "half"]
+)
 def test_a_stale_record_names_nobody(home, record):
     (home.run / "part.pid").write_text(record)
     assert Process(home, "part").pid is None

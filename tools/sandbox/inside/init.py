@@ -162,7 +162,7 @@ def free_bytes(paths: list[str]) -> int:
 
 def main() -> None:
     # The command runs as the same user, and must not read or trace this process.
-    prctl = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[attr-defined,arg-type]
+    prctl = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
     for option, value in (PR_SET_DUMPABLE, 0), (PR_SET_CHILD_SUBREAPER, 1):
         if _ctypes.call_function(prctl, (option, value, 0, 0, 0)):
             sys.exit("prctl was refused")

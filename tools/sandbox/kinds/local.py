@@ -27,7 +27,7 @@ class Local:
         with theirs:
             self._process = subprocess.Popen(
                 [*wrapper, *INTERPRETER, "-c", START],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 env={},

@@ -1,0 +1,85 @@
+"""Tells people and destinations of what needs someone. A message links to a page, and decides nothing."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+from uuid import uuid4
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db.models import Q
+from django.dispatch import receiver
+
+from agents.lifecycle import RunStatus
+from agents.models import Agent, Budget, Confirmation, Destination, Occurrence, Proposal, Role, Run
+from agents.notifications import outbox
+from agents.signals import budget_emptied, confirmation_requested, ending_proposed, run_finished, schedule_passed_over
+from tools.grants import masked
+
+Topic = Destination.Topic
+LONGEST_DETAIL = 500
+
+
+def recipients(topic: str, agent: Agent, also: Q) -> Iterable[str]:
+    """The destinations that follow the topic, the agent's owner, and the people whom `also` selects."""
+    following = Destination.objects.filter(Q(agents=None) | Q(agents=agent), topics__contains=[topic])
+    people = User.objects.filter(Q(agents=agent) | also, is_active=True).exclude(email="")
+    addresses = people.values_list("email", flat=True) if settings.KREBS_MAIL_URL else ()
+    return {*following.values_list("name", flat=True), *addresses}
+
+
+def alert(key: str, to: Iterable[str], title: str, detail: str, path: str, run: Run | None = None) -> None:
+    if to:
+        # Masked before it is cut, or half a secret would go unrecognised.
+        outbox.post(key, to, title, f"{masked(detail)[:LONGEST_DETAIL]}\n\n{settings.KREBS_URL}{path}", run=run)
+
+
+@receiver(confirmation_requested)
+def alert_to_request(confirmation: Confirmation, **signal: Any) -> None:
+    agent = confirmation.agent
+    approvers = Q(groups__agent_roles__agent=agent, groups__agent_roles__role=Role.APPROVER)
+    if confirmation.kind == Confirmation.Kind.QUESTION:
+        title, detail = f"{agent} has a question", confirmation.arguments["question"]
+    else:
+        title = f"{agent} asks to run {confirmation.tool}"
+        detail = "\n".join(
+            f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+            for name, value in confirmation.arguments.items()
+        )
+    to = recipients(Topic.REQUEST, agent, approvers)
+    alert(f"request:{confirmation.id}", to, title, detail, confirmation.get_absolute_url(), confirmation.run)
+
+
+@receiver(run_finished)
+def alert_to_failed_schedule(run: Run, **signal: Any) -> None:
+    if run.kind != Run.Kind.SCHEDULED or run.status != RunStatus.FAILED:
+        return
+    if occurrence := Occurrence.objects.select_related("schedule").filter(run=run).first():
+        schedule = occurrence.schedule
+        to = recipients(Topic.SCHEDULE, run.agent, Q(id=schedule.created_by_id))
+        alert(f"failure:{run.id}", to, f"{schedule} failed", run.error, run.get_absolute_url(), run)
+
+
+@receiver(schedule_passed_over)
+def alert_to_missed_time(occurrence: Occurrence, **signal: Any) -> None:
+    schedule = occurrence.schedule
+    if schedule.enabled:
+        to = recipients(Topic.SCHEDULE, schedule.agent, Q(id=schedule.created_by_id))
+        detail = f"It was due on {occurrence.due_at.astimezone(schedule.zone):%Y-%m-%d %H:%M %Z}. {occurrence.reason}"
+        alert(f"passed:{occurrence.id}", to, f"{schedule} did not start", detail, schedule.get_absolute_url())
+
+
+@receiver(budget_emptied)
+def alert_to_empty_budget(budget: Budget, reason: str, **signal: Any) -> None:
+    agent = budget.agent
+    to = recipients(Topic.BUDGET, agent, Q())
+    alert(f"budget:{uuid4()}", to, f"{agent} waits for money", reason, f"{agent.get_absolute_url()}budget/")
+
+
+@receiver(ending_proposed)
+def alert_to_proposal(proposal: Proposal, **signal: Any) -> None:
+    agent = proposal.agent
+    to = recipients(Topic.BUDGET, agent, Q())
+    alert(
+        f"proposal:{proposal.id}", to, f"A review proposes to end {agent}", proposal.get_reason_display(), "/budgets/"
+    )

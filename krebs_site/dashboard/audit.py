@@ -1,0 +1,81 @@
+"""The audit trail, for administrators and auditors."""
+
+import json
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
+from django.urls import path, re_path
+from django.views.decorators.http import require_POST, require_safe
+
+from agents import audit
+from agents.access import reads_everything, require_auditor
+from agents.audit_search import AUDIT, find_entries
+from agents.models import AuditEntry
+from krebs_site.dashboard.searches import RecordSearch
+from krebs_site.dashboard.shell import Request, add_navigation, page_of
+from krebs_site.downloads import exported
+
+LONGEST_VALUE = 2000
+
+
+class AuditSearch(RecordSearch):
+    actor = forms.CharField(label="Person", max_length=150)
+    action = forms.CharField(max_length=50, widget=forms.TextInput({"placeholder": "policy"}))
+    q = forms.CharField(label="Words", max_length=500)
+
+
+def flattened(value: Any, name: str = "") -> dict[str, str]:
+    if isinstance(value, dict):
+        inner = (flattened(each, f"{name}.{key}".lstrip(".")) for key, each in value.items())
+        return {key: text for found in inner for key, text in found.items()}
+    if value in (None, "", []):
+        return {}
+    parts = value if isinstance(value, list) else [value]
+    return {name: ", ".join(part if isinstance(part, str) else json.dumps(part, ensure_ascii=False) for part in parts)}
+
+
+def differences(entry: AuditEntry) -> list[tuple[str, str, str]]:
+    before, after = (flattened(json.loads(text)) for text in (entry.before, entry.after))
+    return [
+        (name, before.get(name, "")[:LONGEST_VALUE], after.get(name, "")[:LONGEST_VALUE])
+        for name in before | after
+        if before.get(name) != after.get(name)
+    ]
+
+
+@require_safe
+def trail(request: Request) -> HttpResponse:
+    require_auditor(request.user, "read the audit trail")
+    search = AuditSearch(request, find_entries)
+    found = search.found()
+    page = page_of(request, AuditEntry.objects.none() if found is None else found, "-number")
+    rows = [(entry, differences(entry)) for entry in page]
+    return render(request, "activity/audit.html", {"search": search, "page": page, "rows": rows})
+
+
+@require_safe
+def export(request: Request, kind: str) -> HttpResponseBase:
+    require_auditor(request.user, "read the audit trail")
+    return exported(AUDIT, AuditSearch(request, find_entries).found_or_refuse(), kind)
+
+
+@require_POST
+def verify(request: Request) -> HttpResponse:
+    require_auditor(request.user, "verify the audit trail")
+    found = audit.verify()
+    if found.problem:
+        messages.error(request, found.problem)
+    else:
+        messages.success(request, f"All {found.entries:,} entries are sound.")
+    return redirect("audit")
+
+
+urlpatterns = [
+    path("audit/", trail, name="audit"),
+    re_path(r"^audit/export\.(?P<kind>csv|jsonl)$", export, name="audit-export"),
+    path("audit/verify/", verify, name="audit-verify"),
+]
+add_navigation("Audit trail", "audit", icon="shield", order=86, visible=reads_everything)

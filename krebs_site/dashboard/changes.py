@@ -1,0 +1,122 @@
+"""What a run or one call changed, and taking it back. `?call=ID` narrows each page to one call."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import FileResponse, Http404, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.http import require_safe
+
+from agents.actions.undo import preview_undo, snapshot_gaps, undo
+from agents.errors import Conflict
+from agents.models import Execution, Run
+from agents.undo.changes import Work
+from krebs_site.dashboard.shell import Request, add_panel, visible_agent, visible_run
+from krebs_site.downloads import changed_file
+from tools.snapshots import Change
+from tools.snapshots.records import printable
+
+PAGE = 100
+# More diffs than this stay folded, and are worked out when they are opened.
+MOST_OPEN = 5
+MOST_IN_A_CALL = 20
+MOST_PREVIEWED = 200
+
+
+def work_of(request: Request, run_id: UUID) -> Work:
+    run, call = visible_run(request, run_id), request.GET.get("call", "")
+    if not call:
+        return Work(run)
+    if not (call.isascii() and call.isdigit() and len(call) < 19):
+        raise Http404
+    return Work(run, get_object_or_404(run.executions, id=call))
+
+
+def listing(work: Work, changes: list[Change]) -> dict[str, Any]:
+    rows = [{"change": change, "path": printable(change.path)} for change in changes]
+    return {"run": work.run, "work": work, "rows": rows, "unfolded": len(work.changes) <= MOST_OPEN}
+
+
+@require_safe
+def changes_page(request: Request, run_id: UUID) -> HttpResponse:
+    work = work_of(request, run_id)
+    page = Paginator(work.changes, PAGE).get_page(request.GET.get("page"))
+    return render(request, "changes/changes.html", listing(work, list(page)) | {"page": page})
+
+
+@require_safe
+def summary(request: Request, run_id: UUID) -> HttpResponse:
+    work = work_of(request, run_id)
+    return render(request, "changes/_summary.html", {"run": work.run, "work": work})
+
+
+@require_safe
+def one_diff(request: Request, run_id: UUID) -> HttpResponse:
+    work = work_of(request, run_id)
+    change = work.change_at(request.GET.get("path", ""))
+    context = {"run": work.run, "work": work, "change": change, "diff": work.diff(change)}
+    return render(request, "changes/_diff.html", context | {"path": printable(change.path)})
+
+
+@require_safe
+def download(request: Request, run_id: UUID) -> FileResponse:
+    before = request.GET.get("version") == "before"
+    return changed_file(request.user, work_of(request, run_id), request.GET.get("path", ""), before=before)
+
+
+def undo_page(request: Request, run_id: UUID) -> HttpResponse:
+    work, problem = work_of(request, run_id), ""
+    if request.method == "POST":
+        try:
+            on_conflict, digest = request.POST.get("on_conflict", "refuse"), request.POST.get("digest", "")
+            started, _ = undo(request.user, work, on_conflict, digest)
+        except Conflict as refusal:
+            problem = str(refusal)
+        else:
+            if not started:
+                messages.success(request, "There was nothing to take back.")
+            return redirect(started or work.run)
+    preview = preview_undo(request.user, work)
+    operations = preview.plan.as_json()["operations"]
+    context = {
+        "run": work.run,
+        "work": work,
+        "problem": problem,
+        "preview": preview,
+        "operations": operations[:MOST_PREVIEWED],
+        "more": len(operations[MOST_PREVIEWED:]),
+    }
+    return render(request, "changes/undo.html", context, status=409 if problem else 200)
+
+
+@require_safe
+def gaps(request: Request, agent_id: UUID) -> HttpResponse:
+    left_out = snapshot_gaps(request.user, visible_agent(request, agent_id))
+    return render(request, "changes/_gaps.html", {"left_out": left_out[:MOST_IN_A_CALL], "count": len(left_out)})
+
+
+def call_panel(request: Request, execution: Execution) -> dict[str, Any] | None:
+    if not execution.changes:
+        return None
+    work = Work.of_call(execution)
+    return listing(work, work.changes[:MOST_IN_A_CALL])
+
+
+def run_panel(request: Request, run: Run) -> dict[str, Any] | None:
+    return {} if run.finished or run.status in ("waiting", "paused") else None
+
+
+urlpatterns = [
+    path("runs/<uuid:run_id>/changes/", changes_page, name="run-changes"),
+    path("runs/<uuid:run_id>/changes/summary/", summary, name="run-changes-summary"),
+    path("runs/<uuid:run_id>/changes/diff/", one_diff, name="run-diff"),
+    path("runs/<uuid:run_id>/changes/download/", download, name="run-version"),
+    path("runs/<uuid:run_id>/undo/", undo_page, name="run-undo"),
+    path("agents/<uuid:agent_id>/snapshot-gaps/", gaps, name="agent-gaps"),
+]
+add_panel("run.end", "changes/_slot.html", order=10, context=run_panel)
+add_panel("call", "changes/_call.html", context=call_panel)
+add_panel("agent", "changes/_gaps_slot.html")
