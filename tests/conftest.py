@@ -21,6 +21,7 @@ from tests.support.environment import REMOVED
 pytest_plugins = [
     "tests.support.api_fixtures",
     "tests.support.browser_fixtures",
+    "tests.support.database_fixtures",
     "tests.support.mail_fixtures",
     "tests.support.model_fixtures",
     "tests.support.repository_fixtures",
@@ -86,3 +87,21 @@ def postgres(programs):
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(postgres):
     """pytest-django asks for this before it creates the test database."""
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_emptying():
+    """Django truncates every table after a test and makes the permissions anew, which takes longer than most tests."""
+    from django.db import connection, transaction
+    from django.test import TransactionTestCase
+
+    def empty_tables(test_case):
+        tables = set(connection.introspection.django_table_names()) - {"auth_permission", "django_content_type"}
+        with transaction.atomic(), connection.cursor() as cursor:
+            # As a replica it fires no trigger: neither those of foreign keys nor the ledger's.
+            cursor.execute("SET LOCAL session_replication_role = replica")
+            cursor.execute(";".join(f'DELETE FROM "{table}"' for table in tables))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TransactionTestCase, "_fixture_teardown", empty_tables)
+        yield

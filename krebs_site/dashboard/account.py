@@ -10,6 +10,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
 from django.views.decorators.http import require_POST
+from django.views.generic import RedirectView
 
 from agents.actions.passwords import set_password
 from agents.actions.team import update_person
@@ -46,4 +47,8 @@ def set_address(request: Request) -> HttpResponse:
     return back(request)
 
 
-urlpatterns = [path("account/", account, name="account"), path("account/mail/", set_address, name="account-mail")]
+urlpatterns = [
+    path("account/", account, name="account"),
+    path("account/mail/", set_address, name="account-mail"),
+    path("admin/password_change/", RedirectView.as_view(pattern_name="account")),
+]

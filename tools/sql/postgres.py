@@ -70,7 +70,7 @@ def _check(connection: psycopg.Connection, name: str) -> None:
     own = _own(connections["default"].settings_dict["NAME"])
     server = _server(connection)
     maybe_own_server = None in (server, own.server) or server == own.server
-    roles: dict[str, Any] = dict(connection.execute(_ROLES).fetchall())
+    roles: dict[str, bool] = dict(connection.execute(_ROLES).fetchall())
     if maybe_own_server and connection.execute("SELECT pg_catalog.current_database()").fetchall() == [(own.database,)]:
         raise ToolError(f"The connection {name} leads to Krebs's own database, which no agent may query.")
     # Such a role runs programs and reads files on the server, which no read-only transaction prevents.

@@ -1,0 +1,65 @@
+import pytest
+
+from agents.actions.runs import start_call
+from agents.models import Agent
+from tests.support.forms import client_of, fields_of, submit
+from tests.support.runs import approve, deny, pending
+from tests.support.scripted_model import call
+
+
+@pytest.fixture
+def decided(admin, agent, worker):
+    def decided(decide, command):
+        run = start_call(admin, agent, "code.shell", {"command": command})
+        worker.work()
+        decide(admin, pending(run)[0])
+        worker.work()
+
+    return decided
+
+
+def test_a_change_is_replayed_on_past_calls_and_not_saved(agent, perform, decided, api):
+    decided(approve, "echo a")
+    decided(deny, "echo b")
+    perform(agent, [call("file.write", path="data/a", content="1"), call("file.read", path=".env")])
+    perform(agent, call("code.python", code="print(open('data/a').read())"))
+
+    def replay(**permissions):
+        found = api.post(f"/api/v1/agents/{agent.id}/policy/replay/", {"permissions": permissions}).json()
+        return found, {
+            name: group["count"] for name, group in found.items() if isinstance(group, dict) and group["count"]
+        }
+
+    found, counts = replay(allowed_commands=["echo"])
+    assert counts == {"spared": 2} and (found["calls"], found["denied_by_people"]) == (5, 1)
+    found, counts = replay(forbidden_paths=["data/"])
+    assert counts == {"newly_denied": 1, "unknown": 2} and found["newly_denied"]["examples"][0]["subject"] == "data/a"
+    assert api.post("/api/v1/baseline/replay/", {"forbidden_paths": []}).json()["newly_allowed"]["count"] == 1
+    assert Agent.objects.get().policy_version == 1
+
+
+@pytest.mark.parametrize("url", ["/agents/{}/policy/edit/", "/admin/agents/agent/{}/change/"])
+def test_a_form_shows_the_replay_before_it_saves(admin, agent, perform, url):
+    perform(agent, call("file.list"))
+    client, url = client_of(admin), url.format(agent.id)
+    shown = submit(client, url, forbidden_tools="file.list")
+    assert "1 newly denied" in shown.text and not Agent.objects.get().permissions.forbidden_tools
+
+    again = client.post(url, fields_of(shown) | {"forbidden_tools": "file.*"})
+    assert "1 newly denied" in again.text
+    assert client.post(url, fields_of(again)).status_code == 302
+    assert Agent.objects.get().permissions.forbidden_tools == ["file.*"]
+
+
+def test_repeated_approvals_suggest_a_rule_unless_someone_denied_its_like(admin, agent, decided, api):
+    url = f"/api/v1/agents/{agent.id}/suggested-rules/"
+    for number in range(3):
+        decided(approve, f"git log -{number + 1}")
+        decided(approve, f"wc -l {number}")
+    decided(deny, "wc -l secrets")
+    (suggestion,) = api.get(url).json()["results"]
+    assert (suggestion["rules"][0]["pattern"], suggestion["approvals"]) == ("git log", 3)
+    assert "git log" in client_of(admin).get(f"/agents/{agent.id}/suggested-rules/").text
+
+    assert api.post(f"{url}accept/", {"id": suggestion["id"]}).json()["remembered"] == suggestion["rules"]
+    assert not api.get(url).json()["results"]

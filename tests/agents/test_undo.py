@@ -1,0 +1,150 @@
+import uuid
+
+import pytest
+from django.db.models.functions import Now
+
+from agents.actions import undo as undoing
+from agents.actions.agents import update_agent
+from agents.actions.confirmations import rehearse
+from agents.actions.runs import start_run
+from agents.errors import Conflict, Forbidden
+from agents.models import AuditEntry, Run
+from agents.runtime import sweeper
+from agents.runtime.claims import claim
+from agents.runtime.invoking import Invoke
+from agents.runtime.loop import advance
+from agents.undo.changes import Work
+from tests.support.runs import approve, calls, pending, reaches
+from tests.support.scripted_model import call, script
+
+SWAP = call("code.shell", command="rm notes.txt && touch new.txt")
+
+
+def write(path, content):
+    return call("file.write", path=path, content=content)
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+@pytest.fixture
+def agent(make_agent, tmp_path):
+    (tmp_path / "notes.txt").write_bytes(b"caf\xe9\r\n")
+    (tmp_path / "notes.txt").chmod(0o640)
+    return make_agent(autonomy_level="fully_autonomous", workspace=str(tmp_path))
+
+
+@pytest.fixture
+def undo(admin, worker):
+    def undo(run, execution=None, on_conflict="refuse"):
+        started, _ = undoing.undo(admin, Work(run, execution), on_conflict)
+        worker.work()
+        return reaches(started, "completed")
+
+    return undo
+
+
+def test_a_command_is_undone_on_record_the_agent_is_told_and_the_undo_is_undone(
+    agent, perform, undo, tmp_path, model_server
+):
+    run = perform(agent, SWAP)
+    first = undo(run)
+    notes = tmp_path / "notes.txt"
+    assert names_in(tmp_path) == ["notes.txt"]
+    assert (notes.read_bytes(), notes.stat().st_mode & 0o777) == (b"caf\xe9\r\n", 0o640)
+    assert AuditEntry.objects.get(action="run.undo").actor == "admin"
+
+    perform(agent, "Go on", session=run.session)
+    assert "notes.txt (restored)" in str(model_server.last_request["messages"][-1])
+    undo(first)
+    assert names_in(tmp_path) == ["new.txt"]
+
+
+def test_one_call_is_undone_and_then_the_rest(agent, perform, undo, tmp_path):
+    run = perform(agent, write("a", "1"), write("b", "2"))
+    undo(run, calls(run)[0])
+    assert names_in(tmp_path) == ["b", "notes.txt"]
+    undo(run)
+    assert names_in(tmp_path) == ["notes.txt"]
+
+
+def test_later_edits_are_never_overwritten_unasked(admin, agent, perform, undo, tmp_path, settings):
+    settings.SNAPSHOT_MAX_FILE_MB = 1
+    (tmp_path / "huge.bin").write_bytes(bytes(2 * 2**20))
+    run = perform(agent, [write("a", "1"), write("b", "2")])
+    (tmp_path / "a").write_text("A person's")
+    with pytest.raises(Conflict) as refusal:
+        undo(run)
+    found = refusal.value.details
+    assert [[each["path"] for each in found[kind]] for kind in ("conflicts", "left_out")] == [["a"], ["huge.bin"]]
+
+    (tmp_path / "b").write_text("Since the preview")
+    with pytest.raises(Conflict, match="changed since the preview"):
+        undoing.undo(admin, Work(run), "overwrite", found["digest"])
+    (tmp_path / "b").write_text("2")
+    undo(run, on_conflict="keep")
+    assert names_in(tmp_path) == ["a", "huge.bin", "notes.txt"]
+
+    overwritten = undo(run, on_conflict="overwrite")
+    assert names_in(tmp_path) == ["huge.bin", "notes.txt"]
+    undo(overwritten)
+    assert (tmp_path / "a").read_text() == "A person's"
+
+
+@pytest.mark.parametrize("kept", [{"kind": "state"}, {"kind": "encrypted", "backend": {"kind": "store"}}])
+def test_files_in_the_database_are_undone_too(make_agent, perform, undo, kept):
+    agent = make_agent(backend={"kind": "composite", "routes": {"kept": kept}})
+    first = perform(agent, write("kept/a", "old"))
+    edit = call("file.edit", path="kept/a", old_string="old", new_string="new")
+    undo(perform(agent, edit, session=first.session))
+    assert "old" in calls(perform(agent, call("file.read", path="kept/a"), session=first.session))[0].text
+
+
+def test_an_undo_survives_its_workers_death(admin, agent, perform, worker, tmp_path):
+    started, _ = undoing.undo(admin, Work(perform(agent, SWAP)))
+    hold, performed = claim(uuid.uuid4()), None
+    while not isinstance((begun := advance(hold, performed))[0], Invoke):
+        performed = hold.perform(*begun)
+    (tmp_path / "new.txt").unlink()
+    Run.objects.exclude(holder=None).update(lease_until=Now())
+    sweeper.release_lapsed_runs()
+    worker.work()
+    assert reaches(started, "completed") and names_in(tmp_path) == ["notes.txt"]
+
+
+def test_an_undo_is_no_way_round_a_path_rule(admin, agent, perform, person_with):
+    run = perform(agent, SWAP)
+    update_agent(admin, agent, permissions={"read_only_paths": ["notes.txt"]})
+    for person in (person_with(agent, "viewer"), person_with(agent, "operator")):
+        with pytest.raises(Forbidden):
+            undoing.undo(person, Work(run))
+
+
+def test_a_call_that_strays_from_its_rehearsal_is_pointed_out(admin, make_agent, perform, worker, tmp_path, client):
+    run = perform(make_agent(workspace=str(tmp_path)), call("code.shell", command="touch a; test -e flag && touch b"))
+    rehearse(admin, pending(run)[0])
+    worker.work()
+    assert [change["path"] for change in pending(run)[0].rehearsal["changes"]] == ["a"] and not names_in(tmp_path)
+
+    (tmp_path / "flag").touch()
+    approve(admin, pending(run)[0])
+    worker.work()
+    client.force_login(admin)
+    assert "Not in the preview: <code>b</code> was added." in client.get(run.get_absolute_url()).text
+
+
+def test_over_rest(agent, admin, working, api, tmp_path):
+    run = reaches(start_run(admin, agent, script(SWAP, write("a", "one\n"))), "completed")
+    url = f"/api/v1/runs/{run.id}/"
+    changes = {each["path"]: each["change"] for each in api.get(f"{url}changes/").json()["results"]}
+    assert changes == {"a": "added", "new.txt": "added", "notes.txt": "deleted"}
+    assert "+one" in api.get(f"{url}changes/diff/", {"path": "a"}).json()["diff"]
+    assert b"".join(api.get(f"{url}changes/download/", {"path": "notes.txt", "version": "before"})) == b"caf\xe9\r\n"
+
+    assert len(api.post(f"{url}undo/", {"dry_run": True}).json()["operations"]) == 3
+    (tmp_path / "a").write_text("Edited")
+    refused = api.post(f"{url}undo/")
+    assert refused.status_code == 409 and refused.json()["error"]["details"]["conflicts"][0]["path"] == "a"
+    assert api.post(f"/api/v1/executions/{calls(run)[0].id}/undo/").json()["status"] == "completed"
+    assert names_in(tmp_path) == ["a", "notes.txt"]
