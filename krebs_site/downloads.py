@@ -7,12 +7,13 @@ from typing import BinaryIO
 
 from asgiref.sync import sync_to_async
 from django.db.models import QuerySet
-from django.http import FileResponse, StreamingHttpResponse
+from django.http import FileResponse, HttpResponse, StreamingHttpResponse
 
 from agents import agent_files
 from agents.access import Actor
 from agents.exports import MEDIA_TYPES, Export
-from agents.models import Agent, Output
+from agents.models import Agent, Output, Session
+from agents.sessions.markdown import export_session
 from agents.undo.changes import Work
 
 PICTURES = {
@@ -50,6 +51,11 @@ def attachment(stream: BinaryIO, path: str) -> FileResponse:
 
 def agent_file(agent: Agent) -> FileResponse:
     return attachment(io.BytesIO(agent_files.write(agent).encode()), f"{agent.name.replace('/', '-')}.yaml")
+
+
+def session_file(session: Session) -> HttpResponse:
+    headers = {"Content-Disposition": f'attachment; filename="session-{session.id}.md"'}
+    return HttpResponse(export_session(session), "text/markdown; charset=utf-8", headers=headers)
 
 
 def output_file(output: Output) -> FileResponse:

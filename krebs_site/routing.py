@@ -1,10 +1,9 @@
 from channels.generic.websocket import AsyncWebsocketConsumer
-from channels.routing import URLRouter
 from channels.sessions import SessionMiddlewareStack
 from django.urls import path, re_path
 
-from krebs_site.api import routing as api
-from krebs_site.dashboard.shell.discovery import collect
+from krebs_site.api.sockets import RunEvents
+from krebs_site.dashboard.run_socket import RunSocket
 from krebs_site.dashboard.shell.sockets import PageSocket
 
 
@@ -13,8 +12,9 @@ class NoSuchSocket(AsyncWebsocketConsumer):
         await self.close()
 
 
-nothing = re_path("", NoSuchSocket.as_asgi())
-pages = URLRouter([path("", PageSocket.as_asgi()), *collect("socket_urlpatterns"), nothing])
-
-# Only pages' sockets see the session. The API's take a token.
-websocket_urlpatterns = [path("ws/pages/", SessionMiddlewareStack(pages)), *api.websocket_urlpatterns, nothing]
+websocket_urlpatterns = [
+    path("ws/pages/", SessionMiddlewareStack(PageSocket.as_asgi())),
+    path("ws/pages/runs/<uuid:run_id>/", SessionMiddlewareStack(RunSocket.as_asgi())),
+    path("ws/v1/runs/<uuid:run_id>/", RunEvents.as_asgi()),
+    re_path("", NoSuchSocket.as_asgi()),
+]

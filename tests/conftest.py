@@ -1,6 +1,7 @@
 """Every pytest process gets a temporary home with a real PostgreSQL and Valkey of its own."""
 
 import atexit
+import gc
 import os
 import re
 import shutil
@@ -53,6 +54,11 @@ hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """With the modules of every test loaded, a full collection of garbage would stall all threads for a second."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

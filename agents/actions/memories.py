@@ -36,6 +36,8 @@ def create_memory(actor: Actor, name: str, folder: str = "") -> Memory:
         memory.folder, memory.syncs_requested = host_folder(folder), 1
         if problem := folder_problem(memory):
             raise Invalid(problem, field="folder")
+    else:
+        memory.root.mkdir(parents=True)
     memory.save()
     audit.record(actor, "memory.create", memory, after={"folder": memory.folder})
     return memory

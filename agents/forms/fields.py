@@ -1,6 +1,8 @@
 """Fields that spare people JSON."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal, get_args, get_origin
 
 from django import forms
@@ -59,17 +61,31 @@ class Patterns(Lines):
 
 
 class Variables(Lines):
-    """A mapping, as NAME=value lines."""
+    """A mapping, as NAME=value lines. A value that a line would not keep as it is stands in JSON's quotes."""
 
     def prepare_value(self, value: Any) -> Any:
-        return "\n".join(f"{name}={text}" for name, text in value.items()) if isinstance(value, dict) else value
+        if not isinstance(value, dict):
+            return value
+        return "\n".join(
+            f"{name}={text if text.isprintable() and unquoted(text) == text else json.dumps(text)}"
+            for name, text in value.items()
+        )
 
     def problem(self, line: str) -> str | None:
         name, equals, _ = line.partition("=")
         return super().problem(line) if equals and name.strip().isidentifier() else "Write NAME=value."
 
     def clean(self, value: Any) -> dict[str, str]:
-        return {name.strip(): text.strip() for name, _, text in (line.partition("=") for line in super().clean(value))}
+        return {
+            name.strip(): unquoted(text) for name, _, text in (line.partition("=") for line in super().clean(value))
+        }
+
+
+def unquoted(typed: str) -> str:
+    with suppress(ValueError):
+        if typed.lstrip().startswith('"'):
+            return json.loads(typed)
+    return typed.strip()
 
 
 class Decimals(forms.FloatField):

@@ -39,6 +39,9 @@ def deliver(notification: Notification) -> None:
     service = service_at(url)
     if service is None:
         raise Undelivered("The URL of its mail server or destination is not one that Apprise can use.")
+    if "@" in notification.recipient:
+        # Apprise's own parser would send what is meant for o'brien@ to brien@.
+        service.targets = [(False, notification.recipient)]  # type: ignore[attr-defined]
     as_html = notification.is_markdown and url.startswith("mailto")
     files = [
         AttachMemory(bytes(output.content), output.name, mimetypes.guess_type(output.name)[0])

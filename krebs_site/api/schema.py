@@ -28,6 +28,13 @@ class Schema(AutoSchema):
             described["responses"]["4XX"] = refusal
         return described
 
+    def _map_serializer_field(self, field: Any, *args: Any, **kwargs: Any) -> Any:
+        described = super()._map_serializer_field(field, *args, **kwargs)
+        # Any JSON includes null. Offered beside it once more, null would match twice, which `oneOf` forbids.
+        if described and described.get("oneOf", [None])[0] == {}:
+            del described["oneOf"]
+        return described
+
 
 class BearerScheme(OpenApiAuthenticationExtension):
     target_class = "krebs_site.api.authentication.BearerAuthentication"

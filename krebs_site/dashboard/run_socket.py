@@ -5,7 +5,6 @@ import time
 from typing import Any
 
 from django.template.loader import render_to_string
-from django.urls import path
 
 from agents.announcements import run_group
 from agents.models import Run
@@ -72,6 +71,3 @@ class RunSocket(PageSocket):
         if self.drawing:
             self.drawing.cancel()
         self.draft, self.drawing = {}, None
-
-
-socket_urlpatterns = [path("runs/<uuid:run_id>/", RunSocket.as_asgi())]

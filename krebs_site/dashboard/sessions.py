@@ -7,7 +7,6 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
-from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST
 
 from agents.access import agents_for, has_role
@@ -18,6 +17,7 @@ from agents.sessions import markdown
 from agents.sessions.search import first_match, search_sessions
 from agents.sessions.transcript import Said, read_messages
 from krebs_site.dashboard.shell import Request, add_navigation, page_of, refusals_on
+from krebs_site.downloads import session_file
 
 
 class SearchForm(forms.Form):
@@ -118,12 +118,7 @@ def delete(request: Request, session_id: UUID) -> HttpResponse:
 
 
 def export(request: Request, session_id: UUID) -> HttpResponse:
-    return as_download(visible_session(request, session_id))
-
-
-def as_download(session: Session) -> HttpResponse:
-    headers = {"Content-Disposition": content_disposition_header(True, f"session-{session.id}.md")}
-    return HttpResponse(markdown.export_session(session), "text/markdown; charset=utf-8", headers=headers)
+    return session_file(visible_session(request, session_id))
 
 
 def import_file(request: Request) -> HttpResponse:

@@ -25,13 +25,13 @@ class Home:
         for folder in (self.path, self.keys, self.logs, self.run):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
-    def key(self, name: str) -> str:
-        """A private random key, made on first use. Its form suits Fernet."""
+    def key(self, name: str, size: int = 32) -> str:
+        """A private random key of that many bytes in base64, made on first use."""
         path = self.keys / name
         if not path.exists():
             # Linking a finished file lets parts that start together agree on one key.
             with tempfile.NamedTemporaryFile(dir=self.keys) as draft, suppress(FileExistsError):
-                draft.write(base64.urlsafe_b64encode(secrets.token_bytes(32)))
+                draft.write(base64.urlsafe_b64encode(secrets.token_bytes(size)))
                 draft.flush()
                 os.fsync(draft.fileno())
                 os.link(draft.name, path)

@@ -10,7 +10,7 @@ from krebs_site.launcher.programs import CORE
 from krebs_site.settings.environment import KREBS_CACHE, KREBS_HOME, env, home  # noqa: F401
 
 DEBUG = env.bool("KREBS_DEBUG", False)
-SECRET_KEY = env.str("SECRET_KEY", "") or home.key("secret_key")
+SECRET_KEY = env.str("SECRET_KEY", "") or home.key("secret_key", 48)
 ENCRYPTION_KEY = env.str("ENCRYPTION_KEY", "") or home.key("encryption_key")
 if not re.fullmatch(r"[\w+/-]{43}=", ENCRYPTION_KEY, re.ASCII):
     raise ImproperlyConfigured("ENCRYPTION_KEY is not 32 bytes in base64. Make one with `openssl rand -base64 32`.")

@@ -20,7 +20,8 @@ class Environment(environ.Env):
         if not os.environ.get(var, "").strip() and default is not self.NOTSET:
             return default
         try:
-            return super().get_value(var, cast, default, *args, **kwargs)
+            # The library's own lookup takes a value that starts with $ for the name of another variable.
+            return self.parse_value(os.environ[var], cast)
         except ValueError:
             kind = {int: "a whole number", float: "a number"}.get(cast, "valid")
             raise ImproperlyConfigured(f"{var} is not {kind}. Correct it in the environment or in .env.") from None

@@ -2,6 +2,7 @@ import shutil
 from datetime import timedelta
 
 import pytest
+from django.core.files.base import ContentFile
 from django.utils import timezone
 
 from agents.actions.agents import update_agent
@@ -29,8 +30,7 @@ def fixer(make_agent, repository):
         workspace=str(repository),
         toolsets=["code", "delegation", "dev", "files", "git"],
         behavior={"own_branch": True},
-        autonomy_level="autonomous",
-        permissions={"allowed_commands": ["*"], "allowed_domains": ["127.0.0.1"]},
+        permissions={"confirm_rules": [], "allowed_domains": ["127.0.0.1"]},
     )
     Secret.objects.create(name="GITHUB_TOKEN", value=TOKEN).grants.create(agent_id=agent.id, tools="git.publish")
     return agent
@@ -88,8 +88,6 @@ def test_children_and_follow_ups_share_the_clone_and_other_sessions_do_not(fixer
 
 
 def test_attachments_reach_the_clone_and_stay_out_of_the_commit(fixer, admin, worker, repository):
-    from django.core.files.base import ContentFile
-
     task = script(sh("cat attachments/*/trace.txt"))
     run = with_attachments(task, [ContentFile(b"IndexError", "trace.txt")], lambda text: start_run(admin, fixer, text))
     worker.work()
@@ -174,7 +172,7 @@ def test_rest_shows_the_branch_and_publishes_it(fixer, perform, api, api_as, per
     url, viewer = f"/api/v1/runs/{run.id}", api_as(person_with(fixer, "viewer"))
     assert "sum(prices)" in viewer.get(f"{url}/branch/").json()["diff"]
     patch = f"{url}/outputs/{viewer.get(f'{url}/outputs/').json()['results'][0]['id']}/"
-    assert viewer.get(patch).content.startswith(b"From ")
+    assert b"".join(viewer.get(patch)).startswith(b"From ")
     assert api_as(person_with(fixer)).get(patch).status_code == viewer.get(f"{url}/outputs/x/").status_code == 404
     assert viewer.post(f"{url}/publish/").status_code == 403
 

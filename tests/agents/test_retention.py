@@ -61,7 +61,7 @@ def test_output_and_events_go_and_the_record_stays(agent, perform, admin, worker
 
 
 def test_a_pruned_conversation_goes_on(agent, perform, model_server):
-    age(perform(agent, WRITE | {"thinking": "Bound to what follows."}, READ, "Done.", session="global"))
+    age(perform(agent, {"tools": [WRITE], "thinking": "Bound to what follows."}, READ, "Done.", session="global"))
     assert "Bound to what follows." in str(model_server.last_request["messages"][1:])
     assert retention.prune() == 1
     assert perform(agent, READ, "Again.", session="global").result == "Again."
@@ -78,8 +78,9 @@ def test_a_conversation_in_use_keeps_what_its_model_still_reads(agent, perform, 
     assert retention.prune() == 0
 
     Session.objects.update(context_from=in_context.messages.earliest("id").id)
+    thinking_from = Session.objects.get().thinking_from
     assert retention.prune() == 1
     assert [calls(run)[0].text == retention.REMOVED for run in (summarised, in_context)] == [True, False]
-    assert Session.objects.get().thinking_from <= 1
+    assert Session.objects.get().thinking_from == thinking_from
     age(live)
     assert retention.prune() == 2

@@ -172,8 +172,7 @@ def test_each_role_reads_and_changes_only_its_own(site, role):
 
 def test_each_socket_opens_only_to_those_who_may_watch(site, site_url):
     person, ids = site
-    patterns = [f"ws/pages/{pattern}" for pattern, _ in patterns_of(routing.pages.routes[:-1])]
-    patterns += [pattern for pattern, _ in patterns_of(routing.websocket_urlpatterns[1:-1])]
+    patterns = [pattern for pattern, _ in patterns_of(routing.websocket_urlpatterns) if pattern]
     assert len(patterns) >= 3
 
     for role in ("nobody", *MAY, "administrator"):
@@ -185,8 +184,8 @@ def test_each_socket_opens_only_to_those_who_may_watch(site, site_url):
         for pattern in patterns:
             try:
                 address = f"ws{site_url[4:]}{address_of(pattern, ids)}"
-                connect(address, origin=site_url, additional_headers=headers, proxy=None).close()
-                opened = True
+                with connect(address, origin=site_url, additional_headers=headers, proxy=None):
+                    opened = True
             except InvalidStatus:
                 opened = False
             assert opened == (role != "nobody" and (role != "stranger" or "run" not in pattern)), (role, pattern)

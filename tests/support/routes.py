@@ -1,6 +1,7 @@
 """Every route and socket of the site, with the ids of real objects filled in."""
 
 import re
+from uuid import uuid4
 
 from django.contrib import admin as console
 from django.contrib.auth.models import Group
@@ -11,7 +12,6 @@ from agents.actions.people import issue_token
 from agents.actions.policies import remember_rules
 from agents.actions.schedules import create_schedule
 from agents.models import ApiToken, Budget, Proposal
-from memory.models import Experience
 from tests.support.runs import calls, pending
 from tests.support.scripted_model import call
 
@@ -23,7 +23,7 @@ PARAMETER = re.compile(r"\(\?P<(\w+)>[^)]*\)|<(?:\w+:)?(\w+)>")
 def patterns_of(routes, prefix=""):
     for route in routes:
         pattern = prefix + str(route.pattern).removeprefix("^").removesuffix("$")
-        if inner := getattr(route, "url_patterns", None) or getattr(route.callback, "routes", None):
+        if inner := getattr(route, "url_patterns", None):
             yield from patterns_of(inner, pattern)
         else:
             yield pattern, route.callback
@@ -52,7 +52,7 @@ def furnish(admin, make_agent, perform):
         "output": done.outputs.create(path=PRIVATE, size=1, content=b"1").id,
         **dict.fromkeys(("confirmation", "request"), request.id),
         "memory": agent.memory_id,
-        "experience": Experience.objects.create(memory=agent.memory, kind="failure", lesson=PRIVATE).id,
+        "experience": agent.memory.experiences.create(kind="failure", lesson=PRIVATE, fingerprint=uuid4()).id,
         **dict.fromkeys(("rule", "remembered-rule"), agent.remembered_rules.get().id),
         "policy-version": agent.policy_versions.get(number=1).id,
         "schedule": schedule.id,
@@ -73,8 +73,8 @@ def value_for(name, pattern, ids):
     if name == "pk":
         return ids[re.sub("ies$", "y", pattern.split("/")[2]).removesuffix("s")]
     if name == "object_id":
-        model = next(each for each in console.site._registry if each._meta.model_name == pattern.split("/")[2])
-        return str(model.objects.values_list("pk", flat=True).first() or 1)
+        models = {model._meta.model_name: model for model in console.site._registry}
+        return str(models.get(pattern.split("/")[2], Group).objects.values_list("pk", flat=True).first() or 1)
     if name == "name":
         by_route = {"providers": "anthropic", "lanes": "main", "skills": "github"}
         return next((value for route, value in by_route.items() if route in pattern), ids["agent"])

@@ -62,14 +62,16 @@ def perform(admin, worker):
 
 
 @pytest.fixture
-def working(worker):
-    """Runs go on by themselves: four threads claim them, beside the scheduler's prompt jobs."""
+def working(worker, monkeypatch):
+    """Runs go on by themselves: each wake-up goes to one of four threads, beside the scheduler's prompt jobs."""
+    from agents import tasks
     from agents.runtime import scheduler
 
-    stop = threading.Event()
+    stop, wake_ups = threading.Event(), threading.Semaphore(4)
+    monkeypatch.setattr(tasks.work, "apply_async", lambda **options: wake_ups.release())
 
     def keep_working():
-        while not stop.wait(0.03):
+        while wake_ups.acquire() and not stop.is_set():
             worker.work()
 
     threads = [threading.Thread(target=keep_working) for _ in range(4)]
@@ -78,6 +80,7 @@ def working(worker):
         thread.start()
     yield worker
     stop.set()
+    wake_ups.release(4)
     worker.stopping = True
     worker.hand_over(10, interrupt=True)
     for thread in threads:

@@ -72,7 +72,9 @@ def _store(actor: Any, server: McpServer, listed: list[types.Tool]) -> str:
         announce(actor, "fetched", server, {"tools": before}, after)
     news = f"New or changed, and so dangerous: {', '.join(changed)}." if changed else ""
     losses = f"Gone: {', '.join(gone)}." if gone else ""
-    return " ".join(filter(None, [f"{server} has {len(kept)} tool{'s' * (len(kept) != 1)}.", news, losses, *problems]))
+    return " ".join(
+        filter(None, [f"The server {server} has {len(kept)} tool{'s' * (len(kept) != 1)}.", news, losses, *problems])
+    )
 
 
 def _usable_schema(tool: types.Tool) -> str:

@@ -19,7 +19,7 @@ from krebs_site.api.base import Resource, operation
 from krebs_site.api.fields import Input, Object, Visible
 from krebs_site.api.parsing import BoundedJSONParser
 from krebs_site.api.resources.runs import MessageSerializer
-from krebs_site.dashboard.sessions import as_download
+from krebs_site.downloads import session_file
 
 
 class SessionSerializer(serializers.ModelSerializer):
@@ -94,7 +94,7 @@ class Sessions(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource):
     @action(["get"], detail=True)
     def export(self, request: Request, pk: str) -> HttpResponse:
         """The whole session as a Markdown file."""
-        return as_download(self.get_object())
+        return session_file(self.get_object())
 
     @extend_schema(request=SessionImportSerializer, responses={201: SessionSerializer})
     @action(["post"], detail=False, url_path="import", parser_classes=[BoundedJSONParser, MultiPartParser])

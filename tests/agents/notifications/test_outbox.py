@@ -30,7 +30,7 @@ def test_each_recipient_is_told_once_whatever_the_number_of_posts_and_senders(ma
     send_all_now()
     assert sorted(message.delivered_to for message in mailbox.messages) == [[each] for each in recipients]
     assert mailbox.messages[0]["Subject"] == "Größe Bcc: d@example.com"
-    assert "<b>" not in mailbox.messages[0].get_body(["html"]).get_content()
+    assert [part.get_content_type() for part in mailbox.messages[0].walk()] == ["text/plain"]
 
 
 def test_a_refused_recipient_is_retried_alone_and_in_the_end_given_up(mailbox):

@@ -44,7 +44,7 @@ def attributes(span):
 
 def test_a_run_is_one_trace_across_a_wait_and_holds_no_content(collected, make_agent, perform, admin, worker):
     agent = make_agent(autonomy_level="manual")
-    reading = call("file_read", path="private.txt") | {"usage": {"input_tokens": 70, "output_tokens": 7}}
+    reading = {"tools": [call("file_read", path="private.txt")], "usage": {"input_tokens": 70, "output_tokens": 7}}
     run = perform(agent, reading, "Private answer.")
     approve(admin, *pending(run))
     worker.work()

@@ -21,7 +21,7 @@ def test_each_preset_makes_an_agent_that_comes_back_from_its_yaml(api):
     for preset in presets:
         more = {"name": preset["name"], "model": MODEL, "backend": {"kind": "read_only"}}
         made = api.post("/api/v1/agents/", preset["values"] | more).json()
-        text = api.get(f"/api/v1/agents/{made['id']}/export/").text
+        text = b"".join(api.get(f"/api/v1/agents/{made['id']}/export/")).decode()
         assert "Another agent has this name" in api.post("/api/v1/agents/import/", {"yaml": text}).text
         copy = api.post("/api/v1/agents/import/", {"yaml": text, "name": f"Second {preset['id']}"}).json()
         own = {name for name in made if made[name] != copy[name]}
@@ -66,7 +66,6 @@ def test_the_workspace_is_read_within_the_policy(api_as, person_with, agent, tmp
 
     listed = [entry["path"] for entry in viewer.get(url).json()["results"]]
     assert listed == ["src", "a.txt", "caf?", "out", "to-env"]
-    with pytest.warns(Warning, match="asynchronous iterators"):
-        assert b"".join(viewer.get(f"{url}download/", {"path": "a.txt"})) == b"content"
+    assert b"".join(viewer.get(f"{url}download/", {"path": "a.txt"})) == b"content"
     for path in (".env", "to-env", "out", "../x", str(tmp_path / "outside"), "src", "absent", "a\0b"):
         assert viewer.get(f"{url}download/", {"path": path}).status_code == 400

@@ -6,6 +6,7 @@ from tests.agents.sessions.test_files import TYPESCRIPT
 def test_a_session_is_imported_found_changed_and_exported(api, agent):
     upload = {"agent": agent.id, "file": SimpleUploadedFile("old.md", TYPESCRIPT)}
     made = api.post("/api/v1/sessions/import/", upload, format="multipart").json()
+    assert "error" not in made
     url = f"/api/v1/sessions/{made['id']}/"
     assert (made["key"], made["provider"], made["total_tokens"]) == ("user:123", "deepseek", 1540)
     for query, count in (("q=oat+milk", 1), ("key=USER:123", 1), ("q=coffee", 0)):

@@ -17,7 +17,7 @@ from tests.support.stack import wait_for
 
 @pytest.fixture
 def run(admin, agent):
-    return start_run(admin, agent, script({"text": "Hello there.", "pieces": 6, "pace": 0.06}))
+    return start_run(admin, agent, script({"text": "Hello there.", "pieces": 6, "pace": 0.15}))
 
 
 @pytest.fixture

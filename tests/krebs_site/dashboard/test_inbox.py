@@ -92,7 +92,7 @@ def test_an_approver_answers_and_decides_on_a_phone(admin, make_agent, working, 
         "visible=true"
     ).tap()
     page.get_by_role("button", name="Decline").tap()
-    expect(page.locator(".queued")).to_contain_text("out.txt")
+    expect(page.locator(".queued")).to_contain_text("echo long")
     page.goto(pending(run)[0].get_absolute_url())
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     check_accessibility(page)

@@ -1,5 +1,6 @@
 import html
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -13,13 +14,14 @@ DEFAULTS = {"enabled": True, "transport": "stdio", "timeout": 60, "workspace_acc
 
 
 class Site:
-    """What an administrator does in the admin. Each returns the page that they then see."""
+    """What an administrator does in the admin. Each returns the messages that they then see."""
 
     def __init__(self, client):
         self.client = client
 
     def post(self, path, fields):
-        return html.unescape(self.client.post(ADMIN + path, fields, follow=True).text)
+        page = self.client.post(ADMIN + path, fields, follow=True).text
+        return html.unescape(" ".join(re.findall(r'class="(?:success|error|errorlist)".*?</li>', page, re.DOTALL)))
 
     def add(self, name, **fields):
         return self.post("add/", {"name": name, "_save": "Save"} | DEFAULTS | fields)

@@ -91,7 +91,7 @@ def test_mistakes_in_the_form_are_named(site):
     for fields, message in [
         ({"command": ""}, "Give the command"),
         ({"command": "server --key {{KEY}}"}, "Pass secrets in the environment"),
-        ({"command": "server", "environment": "\n# Note\nA"}, "Write line 3 as NAME=value"),
+        ({"command": "server", "environment": "B=1\n# Note\nA"}, "Write line 3 as NAME=value"),
         ({"command": "server", "environment": "A={{KEY}}"}, "no secret named KEY"),
         ({"command": "server", "folders": "here"}, "not the whole path"),
         ({"transport": "http", "url": "example"}, "Give the server's address"),
