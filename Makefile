@@ -2,6 +2,7 @@ PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 # Compiling while installing keeps it out of the first start.
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
+COMPILE := $(BIN)/python -m compileall -q -x /sample/ krebs_site agents tools memory
 
 .PHONY: run install test lint test-package test-live bench chaos constraints
 
@@ -9,8 +10,10 @@ run: install
 	exec $(BIN)/krebs up
 
 install: .venv/.installed
+	@$(COMPILE)
 
 test: .venv/.installed-dev
+	@$(COMPILE)
 	$(BIN)/pytest -n 2
 
 lint: .venv/.installed-dev
@@ -27,9 +30,11 @@ test-live: .venv/.installed-dev
 	$(BIN)/pytest -s -m live tests/live
 
 bench: .venv/.installed-dev
+	@$(COMPILE)
 	$(BIN)/python -m benchmarks.peers
 
 chaos: .venv/.installed-dev
+	@$(COMPILE)
 	KREBS_CHAOS_RUNS=200 $(BIN)/pytest -s --timeout 0 tests/journeys/test_chaos.py
 
 constraints: $(BIN)/uv

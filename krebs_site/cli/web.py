@@ -17,13 +17,15 @@ def command() -> None:
 
     from krebs_site.launcher import say
     from krebs_site.launcher.claims import listen
+    from krebs_site.launcher.imports import loading
     from krebs_site.launcher.site import open_site
 
     listen(settings.HTTP_HOST, settings.HTTP_PORT).close()
     with open_site():
-        from krebs_site.asgi import application
+        with loading():
+            from krebs_site.asgi import application
 
+            get_resolver().check()  # Loads every view now, so that a broken one stops the start.
         for warning in checks.run_checks(tags=["krebs"]):
             say(f"Warning: {warning.msg} {warning.hint}")
-        get_resolver().check()  # Loads every view now, so that a broken one stops the start.
         Server(application, build_endpoint_description_strings(settings.HTTP_HOST, settings.HTTP_PORT)).run()

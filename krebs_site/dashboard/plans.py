@@ -62,7 +62,7 @@ def edit_plan(request: Request, confirmation_id: UUID) -> HttpResponse:
         editor.add()
     elif "remove" in posted:
         editor.remove(posted["remove"])
-    elif form.is_valid():
+    elif "stay" not in posted and form.is_valid():
         with refusals_on(form):
             decided = approve_as_edited(request, confirmation, editor.rows, **form.cleaned_data)
             done = "Approved. One more person must approve too." if decided.pending else "The plan was approved."

@@ -1,3 +1,6 @@
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import metadata, util
 from pathlib import Path
 
@@ -17,3 +20,14 @@ def require_own_packages() -> None:
         spec = util.find_spec(name)
         if spec and spec.origin and Path(spec.origin).parent != root / name:
             raise LaunchError(f"{spec.origin} hides Krebs's own package `{name}`. Take it off PYTHONPATH. {FIX}")
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """What imports make lives for ever, so looking through it for garbage, now or later, is wasted time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

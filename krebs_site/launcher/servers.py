@@ -16,6 +16,9 @@ from krebs_site.launcher.server import Server
 from krebs_site.launcher.valkey import Valkey
 from krebs_site.settings.environment import home
 
+# Parts on several machines may start at the same moment.
+SCHEMA_LOCK = int.from_bytes(b"krebs")
+
 
 @contextmanager
 def embedded_servers(*, tied: bool = False) -> Iterator[list[Server]]:
@@ -61,6 +64,15 @@ def broker_problem() -> str:
 def require_database() -> None:
     if problem := database_problem():
         raise LaunchError(f"Cannot reach PostgreSQL ({problem}). Correct DATABASE_URL, or unset it to use Krebs's own.")
+    with psycopg.connect(settings.DATABASE_URL) as database:
+        try:
+            database.execute("SELECT pg_advisory_xact_lock(%s)", [SCHEMA_LOCK])
+            database.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        except psycopg.Error as error:
+            raise LaunchError(
+                f"The database has no pgvector ({str(error).splitlines()[0]}). "
+                "Install it on that server and run CREATE EXTENSION vector as a superuser."
+            ) from error
 
 
 def require_broker() -> None:

@@ -8,10 +8,8 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from krebs_site.launcher import LaunchError
-from krebs_site.launcher.servers import embedded_servers, require_broker, require_database
-
-MIGRATION_LOCK = int.from_bytes(b"krebs")
+from krebs_site.launcher.imports import loading
+from krebs_site.launcher.servers import SCHEMA_LOCK, embedded_servers, require_broker, require_database
 
 
 @contextmanager
@@ -20,7 +18,8 @@ def open_site() -> Iterator[None]:
     with embedded_servers():
         require_database()
         require_broker()
-        django.setup()
+        with loading():
+            django.setup()
         try:
             _prepare_database()
             yield
@@ -37,21 +36,9 @@ def has_unapplied_migrations() -> bool:
 def _prepare_database() -> None:
     from agents.actions.setup import prepare_site
 
-    # Parts on several machines may start at the same moment.
     with psycopg.connect(settings.DATABASE_URL, autocommit=True) as turn:
-        turn.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+        turn.execute("SELECT pg_advisory_lock(%s)", [SCHEMA_LOCK])
         if has_unapplied_migrations():
-            _require_pgvector(turn)
             call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
         prepare_site()
     connection.close()
-
-
-def _require_pgvector(database: psycopg.Connection) -> None:
-    try:
-        database.execute("CREATE EXTENSION IF NOT EXISTS vector")
-    except psycopg.Error as error:
-        raise LaunchError(
-            f"The database has no pgvector ({str(error).splitlines()[0]}). "
-            "Install it on that server and run CREATE EXTENSION vector as a superuser."
-        ) from error

@@ -28,8 +28,8 @@ class Part:
     def __init__(self, home: Home, name: str) -> None:
         self.process = Process(home, name)
 
-    def start(self) -> None:
-        self.process.start([*KREBS, self.process.name], if_orphaned=signal.SIGKILL)
+    def start(self, *options: str) -> None:
+        self.process.start([*KREBS, self.process.name, *options], if_orphaned=signal.SIGKILL)
 
 
 @dataclass

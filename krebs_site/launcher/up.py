@@ -2,9 +2,9 @@
 
 import os
 import signal
-import subprocess
 import time
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from types import FrameType
 
 from django.conf import settings
@@ -14,8 +14,8 @@ from krebs_site.launcher.claims import claim_home, listen
 from krebs_site.launcher.ollama import Ollama
 from krebs_site.launcher.probe import is_ok
 from krebs_site.launcher.programs import CORE
-from krebs_site.launcher.servers import embedded_servers
-from krebs_site.launcher.supervisor import KREBS, Part, stop_together, supervise
+from krebs_site.launcher.servers import embedded_servers, require_broker, require_database
+from krebs_site.launcher.supervisor import Part, stop_together, supervise
 from krebs_site.settings.environment import home
 
 READY_SECONDS = 180
@@ -25,7 +25,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def run_everything(local_model: str | None) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, _begin_stopping)
-    parts = [Part(home, name) for name in ("web", "worker", "scheduler")]
+    web, worker, scheduler = parts = [Part(home, name) for name in ("web", "worker", "scheduler")]
     with suppress(KeyboardInterrupt), claim_home(home), ExitStack() as stack:
         stop_together(parts)  # Any that outlived the last launcher.
         listen(settings.HTTP_HOST, settings.HTTP_PORT).close()
@@ -33,12 +33,20 @@ def run_everything(local_model: str | None) -> None:
         servers = list(stack.enter_context(embedded_servers(tied=True)))
         if local_model:
             servers.append(_serve_model(local_model, stack))
-        link = _migrate_and_issue_link()
+        # Here, so that what is wrong with a server is said once and not by each part.
+        require_database()
+        require_broker()
         stack.callback(stop_together, parts)
-        for part in parts:
-            part.start()
-        _wait_until_ready(parts)
-        print(f"Krebs is ready. Sign in as admin with this link, which works once:\n\n    {link}\n", flush=True)
+        link_file = home.run / "link"
+        link_file.unlink(missing_ok=True)
+        web.start()
+        worker.start()
+        scheduler.start("--link-file", str(link_file))
+        _wait_until_ready(parts, link_file)
+        link = link_file.read_text()
+        link_file.unlink()
+        way_in = "Sign in as admin with this link, which works once" if link else "Sign in here"
+        print(f"Krebs is ready. {way_in}:\n\n    {link or settings.KREBS_URL}\n", flush=True)
         supervise([*servers, *parts])
 
 
@@ -61,16 +69,9 @@ def _serve_model(name: str, stack: ExitStack) -> Ollama:
     return ollama
 
 
-def _migrate_and_issue_link() -> str:
-    done = subprocess.run([*KREBS, "link"], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
-    if done.returncode:
-        raise SystemExit(done.returncode)  # It has said why.
-    return done.stdout.strip()
-
-
-def _wait_until_ready(parts: list[Part]) -> None:
+def _wait_until_ready(parts: list[Part], link_file: Path) -> None:
     deadline = time.monotonic() + READY_SECONDS
-    while not is_ok(f"{settings.KREBS_LOCAL_URL}/healthz"):
+    while not (link_file.exists() and is_ok(f"{settings.KREBS_LOCAL_URL}/healthz")):
         for part in parts:
             if not part.process.pid:
                 raise LaunchError(f"The {part.process.name} process could not start. Its own message is above.")

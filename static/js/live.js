@@ -7,10 +7,15 @@ export function tell(name, detail) {
   document.dispatchEvent(new CustomEvent(`krebs:${name}`, { detail }));
 }
 
+// A reload must not cut short a form that is on its way. A download leaves the page too, but only in name.
+let leftAt = -Infinity;
+addEventListener("beforeunload", () => (leftAt = performance.now()));
+
 export async function read(url) {
   const response = await fetch(url, { headers: { "Krebs-Live": "1" } }).catch(() => null);
-  if (response && (response.redirected || response.status === 404)) location.reload();
-  else if (response?.ok) return new DOMParser().parseFromString(await response.text(), "text/html");
+  if (response?.redirected || response?.status === 404) {
+    if (performance.now() - leftAt > 5000) location.reload();
+  } else if (response?.ok) return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
 // One call at a time. Calls made meanwhile become one more, after a pause that grows when the server is slow.

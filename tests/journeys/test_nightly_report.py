@@ -39,7 +39,9 @@ def test_from_a_preset_to_the_teams_mail(make_agent, sales_owner, sales_database
     page.get_by_role("button", name="Create the agent").click()
     expect(page.locator("h1")).to_contain_text("Ready")
     login = {"host": sales_database.host, "database": "sales", "user": "analyst", "password": "sales-password"}
-    DatabaseConnection.objects.create(name="sales", **login).grants.create(agent_id=Agent.objects.get().id)
+    DatabaseConnection.objects.create(name="sales", **login).grants.create(
+        agent_id=Agent.objects.get().id, tools="code.sql"
+    )
 
     page.goto("/schedules/new/")
     page.get_by_label("Name").fill("Sales")

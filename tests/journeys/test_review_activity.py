@@ -11,7 +11,7 @@ from agents import retention
 from agents.actions.team import invite
 from agents.models import Execution, Run
 from tests.support.browser_fixtures import check_accessibility
-from tests.support.runs import approve, calls, pending
+from tests.support.runs import approve, calls, pending, reaches
 from tests.support.scripted_model import call
 
 EXPORT = call("code.shell", command="cat customers/list.csv > copy.csv")
@@ -25,6 +25,7 @@ def test_last_week_is_searched_and_exported_and_a_row_becomes_a_rule(
     run = perform(analyst, listed, EXPORT, call("net.http", url="https://api.example.com/v1"))
     approve(admin, pending(run)[0])
     perform(writer, call("file.list"))
+    reaches(run, "completed")
     Execution.objects.update(created_at=F("created_at") - timedelta(days=5))
     Run.objects.update(finished_at=F("finished_at") - timedelta(days=5))
     settings.KREBS_RETENTION_DAYS = 1

@@ -90,7 +90,7 @@ class Walker:
         """Those of the values that the operation takes."""
         for path, operations in self.description["paths"].items():
             if re.sub(r"{\w+}", "ID", path[1:]) == name and (body := operations[method].get("requestBody")):
-                shape = body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+                shape = next(iter(body["content"].values()))["schema"]["$ref"].rpartition("/")[2]
                 taken = self.description["components"]["schemas"][shape].get("properties", {})
                 return {key: value for key, value in self.values.items() if key in taken}
         return (

@@ -20,6 +20,15 @@ class ContentSecurityPolicy(MiddlewareMixin):
         return response
 
 
+class LiveReadsSetNoCookie(MiddlewareMixin):
+    """A read that set out with the old session must not wipe the new one that a change of password has just set."""
+
+    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
+        if "Krebs-Live" in request.headers:
+            response.cookies.clear()
+        return response
+
+
 class Outcomes(MiddlewareMixin):
     """Shows refusals, redirects and messages alike, whether the browser or htmx made the request."""
 

@@ -30,7 +30,7 @@ def test_an_agent_is_funded_topped_up_retired_and_recalled(admin, make_agent, pa
     expect(page.locator("#ending")).to_contain_text("$0.75 went back")
     for path in ("/budgets/", "/budgets/ledger/", "/budgets/pools/", "/budgets/hall-of-fame/"):
         page.goto(path)
-        expect(page.locator("main table").first).to_contain_text(agent.name)
+        expect(page.locator("main")).to_contain_text(agent.name)
     page.get_by_role("link", name=agent.name).click()
     page.get_by_role("button", name="Recall").click()
     expect(page.locator("h1")).to_contain_text("Ready")

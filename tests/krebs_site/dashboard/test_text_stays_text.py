@@ -60,7 +60,7 @@ def test_what_people_models_and_tools_write_runs_nothing_and_loads_nothing(admin
     run = reaches(start_run(admin, agent, HOSTILE + script(*turns)), "waiting")
 
     page.goto(run.get_absolute_url())
-    page.locator(".call summary").last.click()
+    page.locator(".call summary", has_text="Read file").click()
     expect(page.locator(".call .output")).to_contain_text(PIECES[0])
     expect(page.locator("#files")).to_contain_text("<img src=leak>")
     assert page.evaluate("window.ran") is None
@@ -85,7 +85,8 @@ def test_a_socket_opens_only_to_our_own_page_and_a_person_who_may_watch(admin, a
             headers["Cookie"] = f"{name}={client.cookies[name].value}"
         return connect(f"ws{site_url[4:]}/ws/pages/{path}", origin=origin, additional_headers=headers, proxy=None)
 
-    opened(admin, site_url, f"runs/{run.id}/").close()
+    with opened(admin, site_url, f"runs/{run.id}/"):
+        pass
     for refused in [
         (None, site_url),
         (admin, None),
@@ -93,8 +94,8 @@ def test_a_socket_opens_only_to_our_own_page_and_a_person_who_may_watch(admin, a
         (admin, "http://127.0.0.1:1"),
         (person_with(agent), site_url, f"runs/{run.id}/"),
     ]:
-        with pytest.raises(InvalidStatus, match="403"):
-            opened(*refused)
+        with pytest.raises(InvalidStatus, match="403"), opened(*refused):
+            pass
 
 
 def test_the_deployment_check_is_clean_behind_tls():

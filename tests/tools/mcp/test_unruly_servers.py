@@ -76,7 +76,7 @@ def test_a_server_sees_only_what_it_was_given(add_unruly, offer, site, make_agen
 
 def test_definitions_that_a_provider_would_refuse_are_mended_or_left_out(add_unruly, offer, make_agent, use):
     either = {"type": "object", "properties": {"a": True, "b": {"type": "integer"}}, "anyOf": [{"required": ["a"]}]}
-    broken = {"name": "broken", "inputSchema": {"type": "object", "required": "a"}}
+    broken = {"name": "broken", "inputSchema": {"type": "object", "properties": {"a": {"type": 5}}}}
     offer("a.b", "a/b", "long" * 30, {"name": "either", "inputSchema": either}, broken)
     assert "'broken' is left out" in add_unruly()
     agent = make_agent(**UNATTENDED)
