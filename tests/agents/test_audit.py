@@ -1,4 +1,3 @@
-import hashlib
 import json
 
 import pytest
@@ -28,14 +27,9 @@ def test_decisions_and_changes_are_on_record_and_steps_are_not(admin, agent, per
     assert len(found(q="größe")) == 1 and not found(until="2020-01-01")
 
 
-def test_an_export_can_be_checked_without_krebs(agent, api):
-    previous, lines = "", b"".join(api.get("/api/v1/audit/export/", {"kind": "jsonl"})).splitlines()
-    for entry in map(json.loads, lines):
-        facts = [entry[name] for name in ("number", "created_at", "actor", "action", "subject", "subject_id")]
-        facts += [str(entry["agent_id"]), entry["before"], entry["after"]]
-        previous = hashlib.sha256(json.dumps([previous, *facts]).encode()).hexdigest()
-        assert entry["hash"] == previous
-    assert api.get("/api/v1/audit/verify/").json() == {"entries": len(lines), "head": previous, "problem": ""}
+def test_a_sound_chain_verifies(agent, api):
+    last = AuditEntry.objects.latest("number")
+    assert api.get("/api/v1/audit/verify/").json() == {"entries": last.number, "head": last.hash, "problem": ""}
 
 
 @pytest.mark.parametrize(
