@@ -14,7 +14,7 @@ install: .venv/.installed
 
 test: .venv/.installed-dev
 	@$(COMPILE)
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check
@@ -24,7 +24,7 @@ lint: .venv/.installed-dev
 	$(BIN)/python manage.py makemigrations --check --dry-run
 
 test-package: .venv/.installed-dev
-	$(BIN)/pytest -n 2 -m package
+	$(BIN)/pytest -m package
 
 test-live: .venv/.installed-dev
 	$(BIN)/pytest -s -m live tests/live

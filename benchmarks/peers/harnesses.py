@@ -26,7 +26,7 @@ PEERS = {
     "Pydantic AI on DBOS": ["pydantic_dbos.py"],
 }
 STORED_BYTES = """
-    SELECT sum(pg_relation_size(oid)) FROM pg_class
+    SELECT coalesce(sum(pg_relation_size(oid)), 0) FROM pg_class
     WHERE relkind IN ('r', 'i', 't') AND oid >= 16384
 """
 

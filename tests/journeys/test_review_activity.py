@@ -11,7 +11,7 @@ from agents import retention
 from agents.actions.team import invite
 from agents.models import Execution, Run
 from tests.support.browser_fixtures import check_accessibility
-from tests.support.runs import approve, calls, pending, reaches
+from tests.support.runs import approve, calls, deny, pending, reaches
 from tests.support.scripted_model import call
 
 EXPORT = call("code.shell", command="cat customers/list.csv > copy.csv")
@@ -24,6 +24,8 @@ def test_last_week_is_searched_and_exported_and_a_row_becomes_a_rule(
     listed = call("file.write", path="customers/list.csv", content="=name\n")
     run = perform(analyst, listed, EXPORT, call("net.http", url="https://api.example.com/v1"))
     approve(admin, pending(run)[0])
+    worker.work()
+    deny(admin, pending(run)[0], "Not that service.")
     perform(writer, call("file.list"))
     reaches(run, "completed")
     Execution.objects.update(created_at=F("created_at") - timedelta(days=5))
@@ -37,7 +39,7 @@ def test_last_week_is_searched_and_exported_and_a_row_becomes_a_rule(
     lead.goto("/activity/")
     rows = lead.locator("#activity tbody tr")
     expect(rows).to_have_count(5)
-    for query, count in (("host=example.com&verdict=deny", 1), (f"agent={writer.id}", 2), ("tool=file.list", 1)):
+    for query, count in (("host=example.com&verdict=ask", 1), (f"agent={writer.id}", 2), ("tool=file.list", 1)):
         lead.goto(f"/activity/?{query}")
         expect(rows).to_have_count(count)
     lead.get_by_role("link", name="Clear").click()

@@ -19,7 +19,7 @@ from tests.support.forms import Fields
 from tests.support.routes import PRIVATE, address_of, furnish, patterns_of, site_routes
 
 PUBLIC = {"healthz", "sign-in/", "sign-in/ID/", "admin/login/"}
-WRITE = re.compile(r"""\s*(INSERT INTO|UPDATE|DELETE FROM) "?(?!django_session|agents_apitoken" SET)""")
+WRITE = re.compile(r"""\s*(INSERT INTO|UPDATE|DELETE FROM) (?!"django_session|"agents_apitoken" SET)""")
 
 # What each may change, or ask by POST. Each role also has what stands above it in its column of `MAY`.
 ANYONE = "account/mail/ account/tokens/ api/v1/tokens/ sign-out/ admin/logout/ admin/password_change/"

@@ -37,7 +37,7 @@ def chromium():
     if not program:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Install Chromium to run the browser tests.")
     playwright = sync_playwright().start()
-    browser = playwright.chromium.launch(executable_path=program)
+    browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
     loop = asyncio.get_running_loop()
     asyncio._set_running_loop(None)
     yield browser, loop

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from django.db import connection
 
 from agents.actions.runs import cancel_run
-from agents.models import Confirmation
+from agents.models import AuditEntry, Confirmation
 from krebs_site.cli import main
 from tests.support.runs import approve
 from tests.support.scripted_model import call, script
@@ -20,14 +20,19 @@ from tests.support.stack import KREBS
 
 
 @pytest.fixture
-def start(agent, working):
+def start(agent, working, settings):
     database, started = connection.settings_dict, []
     place = urlencode({name.lower(): database[name] for name in ("HOST", "PORT", "USER") if database[name]})
 
     def start(*turns, stdin):
-        env = os.environ | {"DATABASE_URL": f"postgresql:///{database['NAME']}?{place}"}
+        env = os.environ | {
+            "DATABASE_URL": f"postgresql:///{database['NAME']}?{place}",
+            "REDIS_URL": settings.REDIS_URL,
+        }
         pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        started.append(subprocess.Popen([KREBS, "run", agent.name, script(*turns)], env=env, **pipes))
+        # A suite that was started in the background would hand on its deafness to Ctrl-C.
+        command = ["env", "--default-signal=INT", KREBS, "run", agent.name, script(*turns)]
+        started.append(subprocess.Popen(command, env=env, **pipes))
         return started[-1]
 
     yield start
@@ -40,7 +45,7 @@ def start(agent, working):
 def invoke(monkeypatch):
     """In this process, for what needs no terminal."""
     monkeypatch.setattr("krebs_site.launcher.site.open_site", nullcontext)
-    return lambda *arguments, **options: CliRunner().invoke(main, ["run", *arguments], **options)
+    return lambda *arguments, **options: CliRunner().invoke(main, list(map(str, arguments)), **options)
 
 
 def shown_until(process, text):
@@ -87,7 +92,7 @@ def test_without_input_it_waits_until_the_run_is_cancelled(start, agent, admin, 
 
 
 def test_a_failed_run_says_why(invoke, agent, working):
-    result = invoke(agent.name, "-", input=script({"text": "No.", "stop": "refusal"}).encode("utf-8-sig"))
+    result = invoke("run", agent.name, "-", input=script({"text": "No.", "stop": "refusal"}).encode("utf-8-sig"))
     assert (result.exit_code, result.stdout) == (1, "No.\n")
     assert "declined" in result.stderr
     assert agent.runs.get().task.startswith("SCRIPT")
@@ -95,6 +100,21 @@ def test_a_failed_run_says_why(invoke, agent, working):
 
 def test_nothing_starts_without_the_agent_or_a_worker(invoke, agent):
     for name, why in [("Nobody", "no agent named Nobody"), (agent.name, "No worker is running")]:
-        result = invoke(name, "Hello.")
+        result = invoke("run", name, "Hello.")
         assert result.exit_code == 2 and why in result.stderr
     assert not agent.runs.exists()
+
+
+def test_a_run_is_undone_and_the_trail_verified(invoke, agent, working):
+    assert invoke("run", agent.name, script(call("file.write", path="a", content="1"))).exit_code == 0
+    run, file = agent.runs.get(), agent.workspace.root / "a"
+    assert "remove   a" in invoke("undo", run.id, "--dry-run").stderr and file.exists()
+    file.write_text("Edited")
+    refused = invoke("undo", run.id)
+    assert refused.exit_code == 1 and "conflict a" in refused.stderr
+    undone = invoke("undo", run.id, "--on-conflict", "overwrite")
+    assert undone.stdout.strip() == str(run.undos.get().id) and not file.exists()
+
+    assert "run.undo" in invoke("audit", "export").stdout and "are sound" in invoke("audit", "verify").stdout
+    AuditEntry.objects.filter(number=1).update(actor="someone")
+    assert invoke("audit", "verify").exit_code == 1

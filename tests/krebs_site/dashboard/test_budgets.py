@@ -28,12 +28,14 @@ def test_an_agent_is_funded_topped_up_retired_and_recalled(admin, make_agent, pa
     page.get_by_label("Enter it in the hall of fame").check()
     page.get_by_role("button", name="Retire, so that").click()
     expect(page.locator("#ending")).to_contain_text("$0.75 went back")
-    for path in ("/budgets/", "/budgets/ledger/", "/budgets/pools/", "/budgets/hall-of-fame/"):
+    for path in ("/budgets/", "/budgets/ledger/", "/budgets/hall-of-fame/"):
         page.goto(path)
         expect(page.locator("main")).to_contain_text(agent.name)
     page.get_by_role("link", name=agent.name).click()
     page.get_by_role("button", name="Recall").click()
     expect(page.locator("h1")).to_contain_text("Ready")
+    page.goto("/budgets/pools/")
+    expect(page.get_by_role("row", name=agent.name)).to_contain_text("$1.00")
 
 
 def test_the_ledger_as_csv_keeps_text_as_text(admin, make_agent, api):

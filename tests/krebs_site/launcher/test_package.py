@@ -24,9 +24,8 @@ def git_url(folder):
     return f"git+{REPOSITORY.as_uri()}"
 
 
-@pytest.mark.package
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("source", [wheel, git_url])
+@pytest.mark.parametrize("source", [wheel, pytest.param(git_url, marks=pytest.mark.package)])
 def test_an_installed_krebs_does_a_whole_task(source, tmp_path, model_server):
     venv = tmp_path / "venv"
     uv("venv", "--python", sys.executable, venv)

@@ -108,7 +108,7 @@ def test_secrets_are_in_the_environment_and_on_no_command_line(context, sleeper)
     thread = threading.Thread(target=sh, args=(context, command))
     thread.start()
     eventually(lambda: streamed and is_running(sleeper))
-    lines = [" ".join(child.cmdline()) for child in psutil.Process().children(recursive=True)]
+    lines = [str(child.as_dict(["cmdline"])) for child in psutil.Process().children(recursive=True)]
     context.interrupted.set()
     thread.join()
     assert "".join(streamed) == "[secret TOKEN]\n"
