@@ -6,26 +6,39 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.utils import timezone
+from psycopg.types.json import Jsonb
 
 from agents.announcements import announce, announce_change, run_group
 from agents.models import Event, Run
+from memory import statements
 from memory.storable import storable
 
 # A run flips between these twice a step, which lists of runs need not hear about.
 AT_WORK = ("thinking", "busy")
+# One statement for any number of them.
+INSERT_EVENTS = """
+    INSERT INTO agents_event (run_id, seq, type, data, created_at)
+    SELECT %s, (each ->> 0)::int, each ->> 1, each -> 2, (each ->> 3)::timestamptz FROM jsonb_array_elements(%s) each
+"""
 
 
 def emit(run: Run, type: str, **data: Any) -> None:
     run.last_seq += 1
-    run.unsaved_events.append(Event(run_id=run.id, seq=run.last_seq, type=type, data=storable(data)))
+    run.unsaved_events.append((run.last_seq, type, storable(data), timezone.now().isoformat()))
+
+
+def as_json(seq: int, type: str, data: dict[str, Any], at: str) -> dict[str, Any]:
+    return {**data, "seq": seq, "type": type, "at": at}
 
 
 def save(run: Run, status_before: str) -> None:
     """Write a locked run's changes and new events, and announce them."""
     run.save_changes()
     if run.unsaved_events:
-        Event.objects.bulk_create(run.unsaved_events)
-        announce(run_group(run.id), {"type": "run.events", "events": [e.as_json() for e in run.unsaved_events]})
+        rows = run.unsaved_events.copy()
+        statements.write(INSERT_EVENTS, [run.id, Jsonb(rows)])
+        announce(run_group(run.id), {"type": "run.events", "events": [as_json(*row) for row in rows]})
         run.unsaved_events.clear()
     if run.status != status_before and not (run.status in AT_WORK and status_before in AT_WORK):
         announce_change("runs", run.agent_id)
@@ -44,4 +57,5 @@ def changing(run_id: UUID) -> Iterator[Run]:
 
 
 def events_after(run_id: UUID, seq: int, limit: int = 500) -> list[dict[str, Any]]:
-    return [event.as_json() for event in Event.objects.filter(run=run_id, seq__gt=seq).order_by("seq")[:limit]]
+    events = Event.objects.filter(run=run_id, seq__gt=seq).order_by("seq")[:limit]
+    return [as_json(event.seq, event.type, event.data, event.created_at.isoformat()) for event in events]

@@ -8,13 +8,14 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import InterfaceError, OperationalError
-from django.db.models import F
-from django.utils import timezone
+from django.db.models import F, QuerySet
+from django.db.models.functions import Now
 
 from memory.embedders import configured_embedder
 from memory.embedding import embed_batch
 from memory.models import Memory
 from memory.scanning import finish_scan, request_sync, scan
+from memory.statements import only_if_any
 
 # Network file systems report no changes, so every folder is also scanned this often.
 RESCAN_AFTER = timedelta(minutes=5)
@@ -24,6 +25,14 @@ TURN_SECONDS = 0.2
 logger = logging.getLogger(__name__)
 
 
+def overdue() -> QuerySet[Memory]:
+    return Memory.objects.filter(synced_at__lt=Now() - RESCAN_AFTER, syncs_done=F("syncs_requested"))
+
+
+def requested() -> QuerySet[Memory]:
+    return Memory.objects.filter(syncs_done__lt=F("syncs_requested"))
+
+
 class Scans:
     """Memories take short turns, so that a large folder holds up no other."""
 
@@ -31,10 +40,10 @@ class Scans:
         self.changed = changed
         self.under_way: dict[UUID, Iterator[None]] = {}
 
+    @only_if_any(lambda: overdue() | requested())
     def step(self) -> bool:
-        overdue = Memory.objects.filter(synced_at__lt=timezone.now() - RESCAN_AFTER, syncs_done=F("syncs_requested"))
-        request_sync(overdue)
-        for memory in Memory.objects.filter(syncs_done__lt=F("syncs_requested")):
+        request_sync(overdue())
+        for memory in requested():
             self.take_turn(memory)
             self.changed.set()
         return bool(self.under_way)
@@ -57,6 +66,7 @@ class Vectors:
     def __init__(self) -> None:
         self.retry_at: dict[UUID, float] = {}
 
+    @only_if_any(lambda: Memory.objects.filter(awaits_embedding=True))
     def step(self) -> bool:
         more = False
         for memory in Memory.objects.filter(awaits_embedding=True).select_related("embedding_model"):

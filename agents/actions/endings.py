@@ -27,6 +27,7 @@ from agents.lifecycle import AgentState
 from agents.models import Agent, Ending, EndReason, Proposal, Role
 from agents.policies import policy_document
 from agents.transitions import transition
+from memory.statements import only_if_any
 
 # What each reason leaves of an agent. A person's decision can go either way.
 RECALLABLE: dict[str, bool] = {
@@ -118,6 +119,7 @@ def close_accounts(actor: Actor, ending: Ending) -> None:
     ending.save()
 
 
+@only_if_any(lambda: Ending.objects.filter(finished_at=None))
 def finish_endings() -> None:
     for ending in Ending.objects.filter(finished_at=None).select_related("agent"):
         carry_out(None, ending)

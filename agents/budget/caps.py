@@ -5,7 +5,6 @@ from decimal import Decimal
 from typing import Literal
 from uuid import UUID
 
-from django.db import connection
 from django.utils import timezone
 
 from agents.announcements import announce_change
@@ -13,6 +12,7 @@ from agents.budget.money import dollars
 from agents.budget.prices import Price, Rates
 from agents.models import Budget, Run
 from agents.signals import budget_emptied
+from memory.statements import query
 
 # A reply that must be shorter than this is not worth the price of its input.
 FEWEST_OUTPUT_TOKENS = 256
@@ -72,11 +72,9 @@ def fit(payer: Payer, wish: Wish, rates: Rates | None) -> tuple[int, bool] | Blo
             f"{wish.model} has no known price, so an agent with a budget cannot use it. "
             "An administrator can set one under Model prices in the admin (0 for a model that is free).",
         )
-    with connection.cursor() as cursor:
-        cursor.execute(LOCK_BUDGET, [timezone.now().date(), payer.agent_id])
-        unspent, left_today, run_cap = cursor.fetchone()
-        cursor.execute(CLAIMED, {"agent": payer.agent_id, "run": payer.run_id, "run_is_capped": run_cap is not None})
-        held_of_allowance, held_today, held_by_run, spent_by_run = cursor.fetchone()
+    [(unspent, left_today, run_cap)] = query(LOCK_BUDGET, [timezone.now().date(), payer.agent_id])
+    whose = {"agent": payer.agent_id, "run": payer.run_id, "run_is_capped": run_cap is not None}
+    [(held_of_allowance, held_today, held_by_run, spent_by_run)] = query(CLAIMED, whose)
     limits: list[tuple[Obstacle, Decimal, Decimal]] = [
         ("run", None if run_cap is None else run_cap - spent_by_run, held_by_run),  # type: ignore[list-item]
         ("allowance", unspent, held_of_allowance),

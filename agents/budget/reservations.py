@@ -7,10 +7,10 @@ from dataclasses import astuple, dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 from uuid import UUID
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -20,6 +20,7 @@ from agents.budget.prices import Price
 from agents.budget.waking import wake_waiting_runs
 from agents.models import LedgerEntry, Reservation
 from agents.providers.base import ProviderError, Usage
+from memory.statements import query
 
 # How long after a call's time-out its caller may still come back with the count.
 GRACE = timedelta(minutes=5)
@@ -71,7 +72,7 @@ def reserve(payer: Payer, wish: Wish, seconds: float) -> Ticket | Blocked:
     amount = rates.worst_case(wish.input_tokens, max_tokens) if rates else ZERO
     expires_at = timezone.now() + timedelta(seconds=seconds) + GRACE
     whose = [payer.agent_id, payer.run_id, payer.child_id]
-    [(number,)] = execute(RESERVE, [*whose, wish.model[:200], amount, bool(rates), payer.capped, funded, expires_at])
+    [(number,)] = query(RESERVE, [*whose, wish.model[:200], amount, bool(rates), payer.capped, funded, expires_at])
     return Ticket(number, amount, payer.agent_id if payer.capped else None, wish.price, max_tokens)
 
 
@@ -85,9 +86,9 @@ def settle(ticket: Ticket, used: Used) -> None:
     if not (agent_id := ticket.capped_agent_id):
         enter(ticket, used, now, ZERO)
         return
-    [(unspent, awaited)] = execute(LOCK_BUDGET, [agent_id])
+    [(unspent, awaited)] = query(LOCK_BUDGET, [agent_id])
     cost, paid = enter(ticket, used, now, unspent)
-    execute(CHARGE, {"agent": agent_id, "paid": paid, "cost": cost, "day": now.date()})
+    query(CHARGE, {"agent": agent_id, "paid": paid, "cost": cost, "day": now.date()})
     if awaited:
         transaction.on_commit(partial(wake_waiting_runs, agent_id), robust=True)
 
@@ -103,7 +104,7 @@ def enter(ticket: Ticket, used: Used, now: datetime, unspent: Decimal) -> tuple[
     else:
         usage, basis, cost = Usage(), "reservation", ticket.amount
     paid = min(cost, unspent)
-    entered = execute(SETTLE, [ticket.id, now, paid, cost, basis, *astuple(usage)])
+    entered = query(SETTLE, [ticket.id, now, paid, cost, basis, *astuple(usage)])
     if not entered:
         return ZERO, ZERO
     [(entry_id, kind)] = entered
@@ -130,9 +131,3 @@ def settle_calls_of(run_id: UUID) -> None:
 
 def settle_expired() -> None:
     settle_lost(Reservation.objects.filter(expires_at__lte=timezone.now()))
-
-
-def execute(statement: str, parameters: Any) -> list[tuple]:
-    with connection.cursor() as cursor:
-        cursor.execute(statement, parameters)
-        return cursor.fetchall() if cursor.description else []

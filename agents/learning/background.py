@@ -6,11 +6,10 @@ import time
 from collections.abc import Callable
 
 from django.db import close_old_connections
-from django.db.models import Count, F, Q, Sum
 
 from agents.announcements import announce_change
 from agents.learning.digest import Digests
-from memory.models import Memory
+from memory.statements import query
 from memory.upkeep import Scans, Vectors
 from memory.watcher import Watcher
 
@@ -19,6 +18,11 @@ ANNOUNCE_SECONDS = 1.5
 PAUSE_AFTER_ERROR_SECONDS = 3
 # A download or the building of an index cannot be interrupted, and is safe to abandon.
 STOP_SECONDS = 1
+PROGRESS = """
+    SELECT bool_or(syncs_done < syncs_requested OR awaits_embedding AND embedder_problem = ''),
+           sum(syncs_done), sum(term_count)
+    FROM memory_memory
+"""
 
 logger = logging.getLogger(__name__)
 
@@ -29,15 +33,14 @@ class Progress:
     """Tells open pages to look again, while any memory is indexed and once more when that ends."""
 
     def __init__(self) -> None:
-        self.seen: dict[str, int] = {}
+        self.seen: list[int] = []
         self.due = 0.0
 
     def step(self) -> None:
         if time.monotonic() < self.due:
             return
-        indexing = Q(syncs_done__lt=F("syncs_requested")) | Q(awaits_embedding=True, embedder_problem="")
-        now = Memory.objects.aggregate(Sum("syncs_done"), Sum("term_count"), busy=Count("id", filter=indexing))
-        if now["busy"] or now != self.seen:
+        [(busy, *now)] = query(PROGRESS)
+        if busy or now != self.seen:
             announce_change("memories")
         self.seen, self.due = now, time.monotonic() + ANNOUNCE_SECONDS
 

@@ -5,11 +5,13 @@ import time
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from agents.learning.lessons import learn_from_run
 from agents.models import Message, Run
 from memory.folder import NoteError
 from memory.notes import log_conversation
+from memory.statements import only_if_any
 
 RUNS_A_STEP = 20
 RETRY_SECONDS = 60
@@ -19,15 +21,20 @@ MAX_LOGGED_CHARACTERS = 8000
 logger = logging.getLogger(__name__)
 
 
+def undigested_runs() -> QuerySet[Run]:
+    return Run.objects.filter(digested=False).exclude(finished_at=None)
+
+
 class Digests:
     """A run that cannot be learnt from just now is put off, and holds up no other."""
 
     def __init__(self) -> None:
         self.put_off: dict[UUID, float] = {}
 
+    @only_if_any(undigested_runs)
     def step(self) -> bool:
         self.put_off = {run_id: until for run_id, until in self.put_off.items() if until > time.monotonic()}
-        waiting = Run.objects.filter(digested=False).exclude(finished_at=None).exclude(id__in=self.put_off)
+        waiting = undigested_runs().exclude(id__in=self.put_off)
         runs = waiting.select_related("agent__memory", "created_by").order_by("finished_at")[:RUNS_A_STEP]
         for run in runs:
             try:

@@ -51,17 +51,17 @@ class Execution(TracksChanges):
     completed_at = models.DateTimeField(null=True, blank=True)
 
     # How it was judged. These facts outlive the output.
-    verdict = models.CharField(max_length=5, blank=True, db_default="")
-    rule = models.TextField(blank=True, db_default="")
+    verdict = models.CharField(max_length=5, blank=True, default="", db_default="")
+    rule = models.TextField(blank=True, default="", db_default="")
     policy_version = models.PositiveIntegerField(default=0, db_default=0)
     baseline_version = models.PositiveIntegerField(default=0, db_default=0)
     paths = text_list()
     hosts = text_list()
     changed_paths = text_list()
-    started_by = models.CharField(max_length=150, blank=True, db_default="")
+    started_by = models.CharField(max_length=150, blank=True, default="", db_default="")
     approved_by = text_list()
-    denied_by = models.CharField(max_length=150, blank=True, db_default="")
-    denial_reason = models.TextField(blank=True, db_default="")
+    denied_by = models.CharField(max_length=150, blank=True, default="", db_default="")
+    denial_reason = models.TextField(blank=True, default="", db_default="")
     # See `agents.search_keys`.
     search_keys = text_list()
 
@@ -70,7 +70,7 @@ class Execution(TracksChanges):
     changes = models.JSONField(null=True, blank=True)
 
     rating = models.PositiveSmallIntegerField(null=True, blank=True)
-    rating_note = models.TextField(blank=True, db_default="")
+    rating_note = models.TextField(blank=True, default="", db_default="")
 
     class Meta:
         db_table = "agent_executions"

@@ -1,5 +1,6 @@
 import uuid
 from functools import cached_property
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -123,7 +124,8 @@ class Run(TracksChanges):
         return " ".join(self.task[:400].split())[:80]
 
     @cached_property
-    def unsaved_events(self) -> list["Event"]:
+    def unsaved_events(self) -> list[tuple[int, str, dict[str, Any], str]]:
+        """Number, type, data and time."""
         return []
 
     @property
@@ -151,6 +153,3 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return f"{self.seq} {self.type}"
-
-    def as_json(self) -> dict[str, object]:
-        return {**self.data, "seq": self.seq, "type": self.type, "at": self.created_at.isoformat()}

@@ -1,7 +1,14 @@
-import copy
 from typing import Any
 
 from django.db import models
+
+from memory import statements
+
+
+def copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: copied(each) for key, each in value.items()}
+    return [copied(each) for each in value] if isinstance(value, list) else value
 
 
 class TracksChanges(models.Model):
@@ -13,12 +20,13 @@ class TracksChanges(models.Model):
     def mark_saved(self) -> None:
         values = self.__dict__
         self._saved: dict[str, Any] = {
-            field.attname: copy.deepcopy(value) if isinstance(value := values[field.attname], dict | list) else value
+            field.attname: copied(values[field.attname])
             for field in self._meta.concrete_fields
             if field.attname in values
         }
 
     def save_changes(self) -> None:
-        if changed := [name for name, value in self._saved.items() if self.__dict__[name] != value]:
-            self.save(update_fields=changed)
-            self.mark_saved()
+        values = self.__dict__
+        if changed := [name for name, value in self._saved.items() if values[name] != value]:
+            statements.update(self, changed)
+            self._saved.update({name: copied(values[name]) for name in changed})

@@ -10,6 +10,7 @@ from django.utils import timezone
 from agents.announcements import announce_change
 from agents.models import Notification, Output, Run
 from agents.notifications.delivery import SECONDS_TO_SEND, Undelivered, deliver
+from memory.statements import only_if_any
 from memory.storable import storable_text
 from tools.grants import masked
 
@@ -42,6 +43,7 @@ def post(
             notification.attachments.add(*attachments)
 
 
+@only_if_any(lambda: Notification.objects.filter(status=Status.WAITING))
 def send_due() -> None:
     """Any number of senders may do this at once."""
     while notification := claim():

@@ -5,16 +5,17 @@ The SDKs' typed methods copy and encode the whole history for each request and b
 """
 
 import socket
-import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 import httpx2
 from pydantic_core import from_json
 
+from agents.providers.alarms import alarms
 from agents.providers.base import Endpoint, Fault, ProviderError
 from agents.providers.encoding import Json
 from agents.providers.faults import cut_short, reported_error
@@ -43,14 +44,8 @@ class Transport:
         deadline = time.monotonic() + timeout
         with self._translating_errors(timeout):
             response = self.client.post(path, cast_to=httpx2.Response, content=body, stream=True, **_options(timeout))
-        alarm = threading.Timer(deadline - time.monotonic(), _hang_up, [response])
-        alarm.daemon = True
-        alarm.start()
-        try:
+        with closing(response), alarms().at(deadline, partial(_hang_up, response)):
             yield self._read(response, deadline, timeout)
-        finally:
-            alarm.cancel()
-            response.close()
 
     def get(self, path: str, timeout: float = 30.0) -> Json:
         with self._translating_errors(timeout):

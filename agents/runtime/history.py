@@ -9,6 +9,7 @@ from django.db.models import Q
 
 from agents.messages import PARTS, Part, Picture, Thinking, ToolReturn, Turn
 from agents.models import Execution, Message, Run, Session
+from memory import statements
 from memory.storable import storable
 
 
@@ -54,9 +55,8 @@ class History:
     def write(self, run: Run, kind: str, parts: Sequence[Part]) -> Message:
         role = "assistant" if kind == Message.Kind.REPLY else "user"
         content = encode_parts(parts)
-        message = Message.objects.create(
-            session_id=run.session_id, run_id=run.id, role=role, kind=kind, content=content
-        )
+        message = Message(session_id=run.session_id, run_id=run.id, role=role, kind=kind, content=content)
+        statements.insert(message)
         self.append(message)
         return message
 

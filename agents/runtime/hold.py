@@ -3,10 +3,12 @@
 import contextvars
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
 from typing import Any
 from uuid import UUID
 
@@ -16,13 +18,15 @@ from django.db import connection, transaction
 from agents import events
 from agents.runtime.state import RunState
 from agents.runtime.steps import Leash, Step
+from memory import statements
 
 # How long the loop's own work between two steps may take before the lease is left to lapse.
 BETWEEN_STEPS = 60.0
 
 # The time-out ends the transaction of a frozen worker, whose lock would otherwise keep every successor out.
 LOCK_RUN = """
-    SELECT run.fence, run.revision, agent.revision, set_config('idle_in_transaction_session_timeout', %s, true)
+    SELECT run.fence, run.revision, agent.revision, EXISTS (SELECT FROM tools_grant WHERE agent_id = agent.id),
+           set_config('idle_in_transaction_session_timeout', %s, true)
     FROM agents_run run JOIN agents_agent agent ON agent.id = run.agent_id
     WHERE run.id = %s FOR NO KEY UPDATE OF run
 """
@@ -54,6 +58,7 @@ class Hold:
         self.state: RunState | None = None
         self.interruption = ""
         self.stirred = threading.Event()
+        self.steps: SimpleQueue[Callable[[], None] | None] | None = None
 
     def still_held(self) -> bool:
         return self.interruption != "lost" and time.monotonic() < self.valid_until
@@ -68,7 +73,7 @@ class Hold:
     def transaction(self) -> Iterator[RunState]:
         """The only way in which a worker writes a run. It checks the fence first."""
         try:
-            with transaction.atomic():
+            with transaction.atomic(), statements.gathering():
                 state = self.lock()
                 status_before = state.run.status
                 yield state
@@ -81,23 +86,35 @@ class Hold:
             connection.close()
 
     def lock(self) -> RunState:
-        with connection.cursor() as cursor:
-            cursor.execute(LOCK_RUN, [str(int(settings.KREBS_LEASE_SECONDS * 1000)), self.run_id])
-            fence, revision, agent_revision, _ = cursor.fetchone()
+        patience = str(int(settings.KREBS_LEASE_SECONDS * 1000))
+        [(fence, revision, agent_revision, has_grants, _)] = statements.query(LOCK_RUN, [patience, self.run_id])
         if fence != self.fence:
             raise LeaseLost
         if self.state is None:
             self.state = RunState(self.run_id)
-            return self.state
-        if revision != self.state.run.revision:
-            self.state.read_changes()
-        # A child is also bound by the agents above it, whose revisions were not read.
-        if agent_revision != self.state.profile.agent.revision or self.state.run.parent_id:
-            self.state.read_profile()
+        else:
+            if revision != self.state.run.revision:
+                self.state.read_changes()
+            # A child is also bound by the agents above it, whose revisions were not read.
+            if agent_revision != self.state.profile.agent.revision or self.state.run.parent_id:
+                self.state.read_profile()
+        self.state.has_grants = has_grants
         return self.state
 
+    def release(self) -> None:
+        """Lets the thread that performs its steps end."""
+        if self.steps:
+            self.steps.put(None)
+        self.steps = None
+
+    def hand_to_thread(self, work: Callable[[], None]) -> None:
+        if not self.steps:
+            self.steps = SimpleQueue()
+            threading.Thread(target=work_through, args=[self.steps], name="step", daemon=True).start()
+        self.steps.put(partial(contextvars.copy_context().run, work))
+
     def perform(self, step: Step, number: int) -> Performed:
-        """Run the step in a thread of its own, which leaves this one free to keep time and to interrupt it."""
+        """Run the step in another thread, which leaves this one free to keep time and to interrupt it."""
         started, leash = time.monotonic(), Leash(self.still_held)
         self.due_by = started + step.timeout + step.grace + BETWEEN_STEPS
         outcome: Future[Any] = Future()
@@ -113,7 +130,7 @@ class Hold:
                 finished.set()
                 self.stirred.set()
 
-        threading.Thread(target=contextvars.copy_context().run, args=[perform], name="step", daemon=True).start()
+        self.hand_to_thread(perform)
         while not (finished.is_set() or self.interruption) and self.stirred.wait(
             started + step.timeout - time.monotonic()
         ):
@@ -121,9 +138,15 @@ class Hold:
         why = "" if finished.is_set() else self.interruption or "timeout"
         if why:
             leash.interrupted.set()
+            self.release()  # The next step must not wait behind one that is given up.
             stopped = finished.wait(step.grace)
             # A tool that was cut short for no fault of its own, or that will not stop, is a case for recovery.
             if why == "lost" or (step.grace and (why == "handover" or not stopped)):
                 raise LeaseLost
         self.due_by = time.monotonic() + BETWEEN_STEPS
         return Performed(step, number, time.monotonic() - started, outcome, "" if step.grace else why)
+
+
+def work_through(steps: "SimpleQueue[Callable[[], None] | None]") -> None:
+    while work := steps.get():
+        work()

@@ -101,7 +101,8 @@ class Invoke(Step[Ran | None]):
         self.first_try = execution.started_at is None
         context.execution_id = execution.execution_id
         context.approved = self.approval is not None
-        context.secrets, context.connections = granted(self.agent.id, execution.tool_id)
+        if state.has_grants:
+            context.secrets, context.connections = granted(self.agent.id, execution.tool_id)
         context.timeout = limits.seconds_left(state, context.timeout)
         # A moment more, so that a tool which keeps its own time says so in its own words.
         self.timeout = context.timeout + 1

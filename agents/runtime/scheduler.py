@@ -16,6 +16,7 @@ from agents.learning import background
 from agents.models import Process
 from agents.notifications import outbox
 from agents.runtime import health, sweeper, timetable
+from memory.statements import only_if_any
 from tools import snapshots
 
 logger = logging.getLogger(__name__)
@@ -28,8 +29,9 @@ PROMPT_JOBS: Jobs = {
     sweeper.release_lapsed_runs: TICK,
     sweeper.wake_workers: TICK,
     sweeper.expire_requests: 1,
-    timetable.run_due_schedules: 1,
+    only_if_any(timetable.schedules_to_attend)(timetable.run_due_schedules): 1,
     sweeper.cancel_abandoned_runs: 2,
+    sweeper.stop_agents: 2,
     sweeper.resume_held_back_runs: 10,
 }
 SLOW_JOBS: Jobs = {

@@ -26,6 +26,8 @@ class RunState:
         self.run = Run.objects.select_related("session", "created_by").get(id=run_id)
         self.session = self.run.session
         self.bill = Bill(self.run)
+        # Read with the lock, which spares most calls a query.
+        self.has_grants = True
         self.revisions: tuple[int, ...] = ()
         # How many turns the last request had, and how many tokens the provider counted in it.
         self.measured = (0, 0)

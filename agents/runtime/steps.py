@@ -58,7 +58,7 @@ class Step(Generic[Outcome]):
         return None
 
     def perform(self, leash: Leash) -> Outcome:
-        """Do it, in a thread of its own and outside any transaction."""
+        """Do it, in another thread and outside any transaction."""
         raise NotImplementedError
 
     def record(self, state: RunState, outcome: Outcome) -> Rest | End | None:

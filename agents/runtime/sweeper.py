@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -20,13 +20,32 @@ from agents.runtime.health import live_workers
 from agents.tasks import wake_worker
 from agents.transitions import transition
 from memory.health import folder_problem
+from memory.statements import only_if_any
 
 MOST_A_SWEEP = 200
 
 
+def lapsed_runs() -> QuerySet[Run]:
+    return Run.objects.filter(holder__isnull=False, lease_until__lte=Now())
+
+
+def overdue_requests() -> QuerySet[Confirmation]:
+    return Confirmation.objects.filter(status=Confirmation.Status.PENDING, expires_at__lte=Now())
+
+
+def abandoned_children() -> QuerySet[Run]:
+    parent_gone = Q(parent__finished_at__isnull=False) | Q(parent__requested=Run.Request.CANCEL)
+    return Run.objects.filter(parent_gone, parent__isnull=False, finished_at=None)
+
+
+def stopping_agents() -> QuerySet[Agent]:
+    return Agent.objects.filter(state=AgentState.STOPPING)
+
+
+@only_if_any(lapsed_runs)
 def release_lapsed_runs() -> None:
     """The watchdog. A lease lapses when its worker is dead or frozen, or its step is past its time-out."""
-    lapsed = Run.objects.filter(holder__isnull=False, lease_until__lte=Now())
+    lapsed = lapsed_runs()
     for run_id in list(lapsed.values_list("id", flat=True)):
         with transaction.atomic():
             if not lapsed.filter(id=run_id).select_for_update(no_key=True, skip_locked=True).exists():
@@ -41,24 +60,28 @@ def release_lapsed_runs() -> None:
             settle_calls_of(run_id)
 
 
+@only_if_any(lambda: Run.objects.filter(runnable_at__lte=Now()))
 def wake_workers() -> None:
     """One message for each run that could be claimed, which makes up for any that the broker lost."""
-    if Run.objects.filter(runnable_at__lte=timezone.now()).exists() and live_workers():
+    if live_workers():
         for _ in range(claimable()[: settings.KREBS_WORKER_THREADS].count()):
             wake_worker()
 
 
+@only_if_any(overdue_requests)
 def expire_requests() -> None:
-    overdue = Confirmation.objects.filter(status=Confirmation.Status.PENDING, expires_at__lte=timezone.now())
-    for confirmation in overdue[:MOST_A_SWEEP]:
+    for confirmation in overdue_requests()[:MOST_A_SWEEP]:
         expire_request(confirmation)
 
 
+@only_if_any(abandoned_children)
 def cancel_abandoned_runs() -> None:
-    """Children of a run that has ended, and the runs of an agent that is being stopped."""
-    parent_gone = Q(parent__finished_at__isnull=False) | Q(parent__requested=Run.Request.CANCEL)
-    cancel_live_runs(None, Run.objects.filter(parent_gone, parent__isnull=False))
-    for agent in Agent.objects.filter(state=AgentState.STOPPING):
+    cancel_live_runs(None, abandoned_children())
+
+
+@only_if_any(stopping_agents)
+def stop_agents() -> None:
+    for agent in stopping_agents():
         agent_states.finish_stopping(None, agent)
 
 

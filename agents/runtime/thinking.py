@@ -12,6 +12,7 @@ from agents.runtime.prompt import current_prefix
 from agents.runtime.settling import refuse_call
 from agents.runtime.state import RunState, new_execution
 from agents.runtime.steps import End, Leash, Next, Rest, failure
+from memory import statements
 
 CUT_SHORT = "Your reply was cut off at the limit of one reply. Go on from where it stopped."
 CALL_CUT_SHORT = "the reply was cut off, so its arguments may be incomplete. Send less in one call"
@@ -105,7 +106,8 @@ def store_reply(state: RunState, parts: tuple[Part, ...], problem: str) -> list[
     message = state.say(Message.Kind.REPLY, stored)
     for execution, _ in calls:
         execution.message_id = message.id
-    executions = Execution.objects.bulk_create(execution for execution, _ in calls)
+        statements.insert(execution)
+    executions = [execution for execution, _ in calls]
     state.calls += executions
     for execution, why in calls:
         execution.mark_saved()

@@ -7,6 +7,8 @@ from itertools import islice, takewhile
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
 from django.utils import timezone
 
 from agents import cron
@@ -30,10 +32,14 @@ WAS_DOWN = "Krebs was not running."
 STILL_GOING = "The run before it had not ended."
 
 
+def schedules_to_attend(now: datetime | None = None) -> QuerySet[Schedule]:
+    waiting = Occurrence.objects.filter(outcome=Outcome.WAITING).values("schedule")
+    return Schedule.objects.filter(Q(next_due_at__lte=now or Now()) | Q(id__in=waiting))
+
+
 def run_due_schedules() -> None:
     now = timezone.now()
-    waiting = Occurrence.objects.filter(outcome=Outcome.WAITING).values("schedule")
-    for schedule in Schedule.objects.filter(next_due_at__lte=now).union(Schedule.objects.filter(id__in=waiting)):
+    for schedule in schedules_to_attend(now):
         try:
             attend(schedule, now)
         except Schedule.DoesNotExist:

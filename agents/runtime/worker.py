@@ -16,6 +16,7 @@ from agents.runtime.claims import claim
 from agents.runtime.hold import Hold, LeaseLost
 from agents.runtime.loop import drive
 from agents.telemetry import within_run
+from memory.statements import query
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +55,7 @@ class Worker:
             logger.warning("Leaving the run to a successor", exc_info=not isinstance(error, LeaseLost))
             Run.objects.filter(id=hold.run_id, fence=hold.fence, holder=self.id).update(lease_until=Now())
         finally:
+            hold.release()
             self.holds.discard(hold)
             current_run.reset(token)
 
@@ -91,8 +93,7 @@ class Worker:
         holds, now = self.holds.copy(), time.monotonic()
         if not holds:
             return
-        mine = Run.objects.filter(holder=self.id)
-        requests = {(run, fence): asked for run, fence, asked in mine.values_list("id", "fence", "requested")}
+        requests = {(run, fence): asked for run, fence, asked in query(HELD, [self.id])}
         for hold in holds:
             requested = requests.get((hold.run_id, hold.fence))
             if requested is None:
@@ -107,14 +108,13 @@ class Worker:
     def renew(self, holds: list[Hold]) -> None:
         """A row that is locked just now is skipped, and renewed at the next beat."""
         asked_at = time.monotonic()
-        with connection.cursor() as cursor:
-            cursor.execute(RENEW, [settings.KREBS_LEASE_SECONDS, self.id, [hold.run_id for hold in holds]])
-            renewed = set(cursor.fetchall())
+        renewed = set(query(RENEW, [settings.KREBS_LEASE_SECONDS, self.id, [hold.run_id for hold in holds]]))
         for hold in holds:
             if (hold.run_id, hold.fence) in renewed:
                 hold.valid_until = asked_at + settings.KREBS_LEASE_SECONDS
 
 
+HELD = "SELECT id, fence, requested FROM agents_run WHERE holder = %s"
 # One statement, so that a worker which freezes here holds no lock.
 RENEW = """
     UPDATE agents_run SET lease_until = now() + make_interval(secs => %s)

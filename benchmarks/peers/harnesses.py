@@ -21,7 +21,6 @@ HERE = Path(__file__).parent
 PEERS = {
     "Floor": ["floor.py"],
     "LangGraph, DeltaChannel": ["graphs.py", "delta"],
-    "LangGraph, TranscriptChannel": ["graphs.py", "transcript"],
     "deepagents": ["graphs.py", "deepagents"],
     "Pydantic AI on DBOS": ["pydantic_dbos.py"],
 }

@@ -58,6 +58,9 @@ class Process:
                 return pid
         return None
 
+    def is_running(self) -> bool:
+        return bool(self.child and self.child.poll() is None) or bool(self.pid)
+
     def ask_to_stop(self) -> None:
         self._send(self._stop_signal)
 

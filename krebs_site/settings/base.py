@@ -65,6 +65,7 @@ DATABASES = {
         **{part.upper(): _database.pop(part, "") for part in ("user", "password", "host", "port")},
         "OPTIONS": {
             "connect_timeout": 5,
+            "prepare_threshold": 5,
             **_database,
             "pool": {
                 "min_size": 1,

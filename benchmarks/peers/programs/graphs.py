@@ -9,7 +9,6 @@ from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_anthropic import ChatAnthropic
 from langgraph.channels.delta import DeltaChannel
-from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.pregel._messages import _messages_delta_reducer
 from langgraph.types import Command
@@ -22,10 +21,6 @@ class DeltaState(AgentState):
     messages: Annotated[list, DeltaChannel(_messages_delta_reducer)]
 
 
-class TranscriptState(AgentState):
-    messages: Annotated[list, TranscriptChannel()]
-
-
 options = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
 saver = PostgresSaver(ConnectionPool(DATABASE_URL, open=True, max_size=20, kwargs=options))
 saver.setup()
@@ -33,7 +28,7 @@ parts = {"model": ChatAnthropic(model=MODEL, max_tokens=MAX_TOKENS), "tools": [f
 if sys.argv[1] == "deepagents":
     plain = asking = create_deep_agent(**parts, checkpointer=saver)
 else:
-    parts["state_schema"] = {"delta": DeltaState, "transcript": TranscriptState}[sys.argv[1]]
+    parts["state_schema"] = DeltaState
     plain = create_agent(**parts, checkpointer=saver)
     # The middleware adds a checkpoint to every step, so only runs that ask pay for it.
     asking = create_agent(**parts, checkpointer=saver, middleware=[HumanInTheLoopMiddleware({"file_info": True})])
