@@ -18,7 +18,8 @@ from tests.support.scripted_model import ScriptedModel, call, script
 FEW_EXECUTIONS, FEW_STEPS = 1000, 20
 TARGET_RATIO = 2
 LISTS = ["/", "/inbox/", "/inbox/?history=1", "/runs/", "/runs/?status=failed", "/runs/?kind=scheduled", "/agents/"]
-LISTS += ["/sessions/", "/api/v1/executions/", "/api/v1/runs/"]
+LISTS += ["/activity/", "/activity/?verdict=deny", "/activity/?path=3.txt", "/activity/?path=absent"]
+LISTS += ["/admin/agents/execution/", "/sessions/", "/api/v1/executions/", "/api/v1/runs/"]
 # Read apart from the overview, since they add up every row of their period.
 CHARTS = ["/trends/", "/trends/?days=14"]
 

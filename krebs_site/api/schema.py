@@ -1,8 +1,10 @@
 """The OpenAPI description."""
 
+from functools import cache
 from typing import Any
 
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.plumbing import ResolvedComponent
 
@@ -34,6 +36,12 @@ class Schema(AutoSchema):
         if described and described.get("oneOf", [None])[0] == {}:
             del described["oneOf"]
         return described
+
+
+@cache
+def description() -> dict[str, Any]:
+    """It takes seconds to work out, and changes only with the code."""
+    return SchemaGenerator().get_schema(public=True)
 
 
 class BearerScheme(OpenApiAuthenticationExtension):

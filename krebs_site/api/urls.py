@@ -5,8 +5,6 @@ from typing import Any
 from django.contrib.auth.decorators import login_required
 from django.urls import include, path, re_path
 from django.views.generic import TemplateView
-from drf_spectacular.views import SpectacularAPIView
-from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
@@ -20,6 +18,14 @@ from krebs_site.api.metrics import Metrics
 from krebs_site.api.resources.calls import Tools
 from krebs_site.api.resources.policies import SiteBaseline
 from krebs_site.api.resources.replay import BaselineReplay
+from krebs_site.api.schema import description
+
+
+class Description(Endpoint):
+    schema = None
+
+    def get(self, request: Request) -> Response:
+        return Response(description())
 
 
 class NoSuchRoute(Endpoint):
@@ -40,7 +46,7 @@ def resource_routes() -> list[Any]:
 
 
 urlpatterns = [
-    path("api/v1/schema/", SpectacularAPIView.as_view(renderer_classes=[JSONRenderer]), name="api-schema"),
+    path("api/v1/schema/", Description.as_view(), name="api-schema"),
     path("api/v1/docs/", login_required(TemplateView.as_view(template_name="api/docs.html")), name="api-docs"),
     path("api/v1/baseline/", SiteBaseline.as_view()),
     path("api/v1/baseline/replay/", BaselineReplay.as_view()),

@@ -2,6 +2,7 @@
 import { morph } from "./morph.js";
 
 const POLL_MS = 20_000;
+const ACCESS_ENDED = 4403;
 
 export function tell(name, detail) {
   document.dispatchEvent(new CustomEvent(`krebs:${name}`, { detail }));
@@ -83,8 +84,8 @@ export function connect(failures = 0) {
   socket.onclose = ({ code }) => {
     delete document.body.dataset.connected;
     offline.hidden = failures === 0;
-    if (code === 4403) catchUp();
-    setTimeout(connect, Math.min(500 * 2 ** failures, 5000), failures + 1);
+    if (code === ACCESS_ENDED) catchUp();
+    setTimeout(connect, code === ACCESS_ENDED ? POLL_MS : Math.min(500 * 2 ** failures, 5000), failures + 1);
   };
 }
 

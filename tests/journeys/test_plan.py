@@ -28,7 +28,9 @@ def test_a_person_corrects_a_plan_and_watches_it_meet_the_goal(page, make_agent,
     page.get_by_role("region", name="Step mail").get_by_role("button", name="Remove").click()
     page.get_by_role("button", name="Add a step").click()
     added = page.get_by_role("region", name="Step 2")
-    added.get_by_label("What to do").fill(script(call("code.shell", command="echo 42 > report.txt"), "Written."))
+    # The other step sees only the ends of this one's description, and so does not play its script.
+    turns = script(call("code.shell", command="echo 42 > report.txt"), "Written.")
+    added.get_by_label("What to do").fill(f"{'Write it. ' * 30}{turns}{' Write it.' * 30}")
     added.get_by_label("count", exact=True).check()
     added.get_by_label("count", exact=True).press("Enter")
     check_accessibility(page)

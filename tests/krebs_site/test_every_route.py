@@ -8,25 +8,35 @@ import pytest
 from django.conf import settings
 from django.db import connection
 from django.test import Client
-from drf_spectacular.generators import SchemaGenerator
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from agents.actions.people import issue_token
 from agents.actions.team import invite, save_group
 from krebs_site import routing
+from krebs_site.api.schema import description
 from tests.support.forms import Fields
 from tests.support.routes import PRIVATE, address_of, furnish, patterns_of, site_routes
 
 PUBLIC = {"healthz", "sign-in/", "sign-in/ID/", "admin/login/"}
 WRITE = re.compile(r"""\s*(INSERT INTO|UPDATE|DELETE FROM) (?!"django_session|"agents_apitoken" SET)""")
 
-# What each may change, or ask by POST. Each role also has what stands above it in its column of `MAY`.
-ANYONE = "account/mail/ account/tokens/ api/v1/tokens/ sign-out/ admin/logout/ admin/password_change/"
-READER = "api/v1/agents/ID/explain/ api/v1/agents/ID/policy/replay/ mcp/ID/?"
+# What each role may change, or ask by POST.
+ANYONE = "account/mail/ account/tokens/ api/v1/tokens/ sign-out/ admin/logout/"
+READER = "api/v1/agents/ID/explain/ api/v1/agents/ID/policy/replay/"
 OPERATOR = """
+    agents/ID/start/ agents/ID/pause/ agents/ID/resume/ agents/ID/stop/
+    runs/ID/say/ runs/ID/rate/ runs/ID/calls/ID/rate/ runs/ID/undo/ sessions/ID/change/ sessions/ID/continue/
+    memories/ID/sync/ memories/ID/experiences/ID/forget/
+    schedules/new/ schedules/ID/change/ schedules/ID/run/ schedules/ID/switch/ schedules/ID/delete/
+    api/v1/agents/ID/calls/ api/v1/agents/ID/pause/ api/v1/agents/ID/resume/ api/v1/agents/ID/stop/
+    api/v1/runs/ api/v1/runs/ID/messages/ api/v1/runs/ID/rate/ api/v1/runs/ID/undo/ api/v1/sessions/ID/
+    api/v1/executions/ID/rate/ api/v1/executions/ID/undo/ api/v1/memories/ID/sync/ api/v1/experiences/ID/
+    api/v1/schedules/ api/v1/schedules/ID/ api/v1/schedules/ID/run/ v1/chat/completions/?
 """
 APPROVER = """
+    inbox/ID/decide/ agents/ID/policy/rules/ID/revoke/ api/v1/remembered-rules/ID/
+    api/v1/confirmations/ID/approve/ api/v1/confirmations/ID/deny/ api/v1/confirmations/ID/rehearse/
 """
 AUDITOR = "audit/verify/ api/v1/baseline/replay/"
 MAY = {
@@ -79,7 +89,7 @@ class Walker:
     def __init__(self, user, ids):
         self.user, self.values = user, values_for(ids)
         self.client = Client(headers={"Authorization": f"Bearer {issue_token(user, 'Walk')}"} if user else {})
-        self.description = SchemaGenerator().get_schema(public=True)
+        self.description = description()
         self.sign_in()
 
     def sign_in(self):
@@ -127,13 +137,13 @@ class Walker:
 
 
 def is_accepted(answer, name):
-    if answer is None:
+    if answer is None or name.endswith("out/"):
         return True
+    if name.startswith("admin/"):
+        return False  # It redirects for many reasons, and each of its changes is a write.
     if answer.status_code == 302:
-        return ("/sign-in/" not in answer.url and "/admin/login/" not in answer.url) or "out/" in name
-    return answer.status_code in (201, 202, 204) or (
-        answer.status_code == 200 and name.startswith(("api/v1/a", "api/v1/b", "api/v1/m"))
-    )
+        return "/sign-in/" not in answer.url
+    return answer.status_code in (201, 202, 204) or (answer.status_code == 200 and name.startswith("api/v1/"))
 
 
 def test_nothing_answers_nobody(site):

@@ -139,18 +139,3 @@ def can_write(policy: Policy, path: str, *, approved: bool = False) -> bool:
         and (approved or not each.allowed_paths or compiled(each.allowed_paths).covering(path))
         for each in policy.lineage()
     )
-
-
-def protecting(policy: Policy) -> PathPatterns:
-    """Every pattern that hides a path or makes it read-only."""
-    lists = (each.forbidden_paths + each.read_only_paths for each in policy.lineage())
-    return compiled(tuple(pattern for patterns in lists for pattern in patterns))
-
-
-def can_remove(policy: Policy, path: str, *, approved: bool = False) -> bool:
-    """Whether `path` may be deleted or moved away.
-
-    Only a walk finds what a wildcard protects, so the caller also asks `can_write` of each entry under a folder.
-    """
-    holds_protected = normal(path) == ROOT or protecting(policy).literal_under(path)
-    return not holds_protected and can_write(policy, path, approved=approved)
