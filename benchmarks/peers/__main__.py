@@ -33,7 +33,7 @@ def measure(folder: Path, wanted: set[str], rounds: int, with_peers: bool) -> No
                 harnesses += [running.enter_context(closing(Peer(name, python, postgres, workload))) for name in PEERS]
             graphs = [krebs, *(harness for harness in harnesses if harness.name.startswith("LangGraph"))]
             # Imports, connections and caches are warmed outside the measurement.
-            interleaved(harnesses, partial(comparing.steps, workload=workload, count=20), 3)
+            interleaved(harnesses, partial(comparing.steps, workload=workload, count=20), 2)
             for count in (50, 200) if "steps" in wanted else ():
                 steps = partial(comparing.steps, workload=workload, count=count)
                 report(f"A step of {count}", interleaved(harnesses, steps, rounds))

@@ -3,11 +3,13 @@
 from dbos import DBOS
 from pydantic_ai import Agent, UsageLimits
 from pydantic_ai.durable_exec.dbos import DBOSDurability
+from pydantic_ai.models.anthropic import AnthropicModel
 from serving import DATABASE_URL, MAX_TOKENS, MODEL, file_read, serve
 
 DBOS(config={"name": "peer", "system_database_url": DATABASE_URL, "log_level": "ERROR", "run_admin_server": False})
 agent = Agent(
-    f"anthropic:{MODEL}",
+    # Given only a name, it builds a new HTTP client for every step.
+    AnthropicModel(MODEL),
     name="reader",
     tools=[DBOS.step()(file_read)],
     model_settings={"max_tokens": MAX_TOKENS},
