@@ -22,11 +22,15 @@ from memory import statements
 
 # How long the loop's own work between two steps may take before the lease is left to lapse.
 BETWEEN_STEPS = 60.0
+# More transactions at once would only take the interpreter from each other while they hold locks.
+PLACES = threading.Semaphore(3)
+# Those who have the places may all be waiting for one lock.
+LONGEST_WAIT_FOR_A_PLACE = 2.0
 
 # The time-out ends the transaction of a frozen worker, whose lock would otherwise keep every successor out.
 LOCK_RUN = """
     SELECT run.fence, run.revision, agent.revision, EXISTS (SELECT FROM tools_grant WHERE agent_id = agent.id),
-           set_config('idle_in_transaction_session_timeout', %s, true)
+           now() + make_interval(secs => %s), set_config('idle_in_transaction_session_timeout', %s, true)
     FROM agents_run run JOIN agents_agent agent ON agent.id = run.agent_id
     WHERE run.id = %s FOR NO KEY UPDATE OF run
 """
@@ -72,22 +76,29 @@ class Hold:
     @contextmanager
     def transaction(self) -> Iterator[RunState]:
         """The only way in which a worker writes a run. It checks the fence first."""
+        connection.close()  # None is kept from the pool while this waits.
+        has_place = PLACES.acquire(timeout=LONGEST_WAIT_FOR_A_PLACE)
         try:
+            began = time.monotonic()
             with transaction.atomic(), statements.gathering():
                 state = self.lock()
                 status_before = state.run.status
                 yield state
                 events.save(state.run, status_before)
                 state.bill.pay()
+            self.valid_until = max(self.valid_until, began + settings.KREBS_LEASE_SECONDS)
         except BaseException:
             self.state = None
             raise
         finally:
+            if has_place:
+                PLACES.release()
             connection.close()
 
     def lock(self) -> RunState:
-        patience = str(int(settings.KREBS_LEASE_SECONDS * 1000))
-        [(fence, revision, agent_revision, has_grants, _)] = statements.query(LOCK_RUN, [patience, self.run_id])
+        lease = settings.KREBS_LEASE_SECONDS
+        [row] = statements.query(LOCK_RUN, [lease, str(int(lease * 1000)), self.run_id])
+        fence, revision, agent_revision, has_grants, lease_until, _ = row
         if fence != self.fence:
             raise LeaseLost
         if self.state is None:
@@ -99,6 +110,8 @@ class Hold:
             if agent_revision != self.state.profile.agent.revision or self.state.run.parent_id:
                 self.state.read_profile()
         self.state.has_grants = has_grants
+        # The heartbeat passes over a locked row, and the row of a busy run is locked most of the time.
+        self.state.run.lease_until = lease_until
         return self.state
 
     def release(self) -> None:

@@ -105,3 +105,13 @@ def test_writers_to_one_workspace_take_turns(admin, make_agent, working):
     for name, run in runs.items():
         assert {change["path"] for change in calls(reaches(run, "completed"))[0].changes} == {"log", name}
     assert (agent.workspace.root / "log").read_text() == "in\nout\n" * 3
+
+
+def test_a_step_renews_the_lease_of_a_run_that_the_heartbeat_found_locked(admin, agent):
+    run = start_run(admin, agent, script(APPEND))
+    hold = claim(uuid.uuid4())
+    Run.objects.update(lease_until=Now())
+    advance(hold, None)
+    sweeper.release_lapsed_runs()
+    run.refresh_from_db()
+    assert (run.status, run.fence) == ("thinking", hold.fence)
