@@ -106,7 +106,8 @@ def only_if_any(rows: Callable[[], models.QuerySet]) -> Callable[[Callable[..., 
 
     @cache
     def probe() -> str:
-        return connections["default"].ops.compose_sql(*rows().order_by().values("pk")[:1].query.sql_with_params())
+        database: Any = connections["default"]
+        return database.ops.compose_sql(*rows().order_by().values("pk")[:1].query.sql_with_params())
 
     def guard(job: Callable[..., Answer]) -> Callable[..., Answer | None]:
         @wraps(job)
