@@ -30,7 +30,8 @@ def measure(folder: Path, wanted: set[str], rounds: int, with_peers: bool) -> No
                 postgres, python = Postgres(home, CORE.install(settings.KREBS_CACHE), tied=True), peers_python()
                 postgres.start()
                 running.callback(postgres.stop)
-                harnesses += [running.enter_context(closing(Peer(name, python, postgres, workload))) for name in PEERS]
+                names = [name for name in PEERS if "steps" in wanted or name.startswith("LangGraph")]
+                harnesses += [running.enter_context(closing(Peer(name, python, postgres, workload))) for name in names]
             graphs = [krebs, *(harness for harness in harnesses if harness.name.startswith("LangGraph"))]
             # Imports, connections and caches are warmed outside the measurement.
             interleaved(harnesses, partial(comparing.steps, workload=workload, count=20), 2)

@@ -1,4 +1,5 @@
 import asyncio
+import logging
 import sys
 from typing import TYPE_CHECKING
 
@@ -66,6 +67,8 @@ def attend(user: "User", run: "Run") -> int:
     from krebs_site.api.narration import Note, Told, Words, narrate
     from krebs_site.cli._terminal import Terminal
 
+    # It logs a traceback when Ctrl-C finds it subscribing. The narration goes on without the broker in any case.
+    logging.getLogger("channels_redis").setLevel(logging.CRITICAL)
     terminal, narration = Terminal(user), narrate(run.id, Credential(user_id=user.pk))
 
     async def next_told() -> Told:
