@@ -23,9 +23,9 @@ from memory import statements
 # How long the loop's own work between two steps may take before the lease is left to lapse.
 BETWEEN_STEPS = 60.0
 # More transactions at once would only take the interpreter from each other while they hold locks.
-PLACES = threading.Semaphore(3)
+PLACES = threading.Semaphore(2)
 # Those who have the places may all be waiting for one lock.
-LONGEST_WAIT_FOR_A_PLACE = 2.0
+LONGEST_WAIT_FOR_A_PLACE = 10.0
 
 # The time-out ends the transaction of a frozen worker, whose lock would otherwise keep every successor out.
 LOCK_RUN = """

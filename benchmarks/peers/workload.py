@@ -19,7 +19,7 @@ ANSWER = "done"
 class Workload:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        folder.mkdir()
+        (folder / "empty").mkdir(parents=True)
         noise = random.Random(0)
         for number in range(MOST_STEPS):
             (folder / f"{number}.txt").write_bytes(base64.encodebytes(noise.randbytes(FILE_BYTES))[:FILE_BYTES])
@@ -41,4 +41,4 @@ class Workload:
 def reading(steps: int, delay: float = 0, then_ask: bool = False) -> str:
     """A task that reads a different file in each step."""
     reads = {"tools": [call("file.read", path="{n}.txt")], "repeat": steps, "delay": delay}
-    return script(reads, *([call("file.info", path="0.txt")] if then_ask else []), ANSWER)
+    return script(reads, *([call("file.list", path="empty")] if then_ask else []), ANSWER)

@@ -14,7 +14,7 @@ from langgraph.pregel._messages import _messages_delta_reducer
 from langgraph.types import Command
 from psycopg.rows import dict_row
 from psycopg_pool import ConnectionPool
-from serving import DATABASE_URL, MAX_TOKENS, MODEL, file_info, file_read, serve
+from serving import DATABASE_URL, MAX_TOKENS, MODEL, file_list, file_read, serve
 
 
 class DeltaState(AgentState):
@@ -24,20 +24,20 @@ class DeltaState(AgentState):
 options = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
 saver = PostgresSaver(ConnectionPool(DATABASE_URL, open=True, max_size=20, kwargs=options))
 saver.setup()
-parts = {"model": ChatAnthropic(model=MODEL, max_tokens=MAX_TOKENS), "tools": [file_read, file_info]}
+parts = {"model": ChatAnthropic(model=MODEL, max_tokens=MAX_TOKENS), "tools": [file_read, file_list]}
 if sys.argv[1] == "deepagents":
     plain = asking = create_deep_agent(**parts, checkpointer=saver)
 else:
     parts["state_schema"] = DeltaState
     plain = create_agent(**parts, checkpointer=saver)
     # The middleware adds a checkpoint to every step, so only runs that ask pay for it.
-    asking = create_agent(**parts, checkpointer=saver, middleware=[HumanInTheLoopMiddleware({"file_info": True})])
+    asking = create_agent(**parts, checkpointer=saver, middleware=[HumanInTheLoopMiddleware({"file_list": True})])
 waiting: list[dict[str, Any]] = []
 
 
 def run(task: str) -> str:
     config = {"configurable": {"thread_id": str(uuid.uuid4())}, "recursion_limit": 100_000}
-    graph = asking if "file_info" in task else plain
+    graph = asking if "file_list" in task else plain
     state = graph.invoke({"messages": [{"role": "user", "content": task}]}, config, durability="sync")
     if "__interrupt__" in state:
         waiting.append(config)

@@ -17,9 +17,9 @@ def file_read(path: str) -> str:
     return Path(path).read_text()
 
 
-def file_info(path: str) -> str:
-    """Give a file's size."""
-    return str(Path(path).stat().st_size)
+def file_list(path: str) -> str:
+    """List a folder."""
+    return "\n".join(entry.name for entry in Path(path).iterdir())
 
 
 def serve(run: Callable[[str], str], approve: Callable[[], str] | None = None) -> None:
