@@ -37,8 +37,9 @@ chaos: .venv/.installed-dev
 	@$(COMPILE)
 	KREBS_CHAOS_RUNS=200 $(BIN)/pytest -s --timeout 0 tests/journeys/test_chaos.py
 
+# For the oldest Python that Krebs takes: some packages need a later patch release than distributions ship.
 constraints: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --extra dev --no-header --no-annotate --output-file constraints.txt pyproject.toml
+	$(BIN)/uv pip compile --quiet --python-version 3.11.0 --extra dev --no-header --no-annotate --output-file constraints.txt pyproject.toml
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Krebs needs Python 3.11 or later: make PYTHON=/path/to/it")'
