@@ -3,10 +3,11 @@
 from typing import Any
 from uuid import UUID
 
-from django.db import models, transaction
+from django.db import models
 
 from agents import audit
 from agents.access import Actor
+from agents.commits import after_commit
 from agents.models import Agent, Run
 from tools.admin import offer_agents
 from tools.models.mcp import McpServer
@@ -26,7 +27,7 @@ def _offer_anew(subject: McpServer, **change: Any) -> None:
     users = Agent.objects.filter(toolsets__contains=[subject.toolset])
     users.update(revision=models.F("revision") + 1)
     _record(subject=subject, **change)
-    transaction.on_commit(lambda: judge_again(Run.objects.filter(agent__in=users)), robust=True)
+    after_commit(judge_again, Run.objects.filter(agent__in=users))
 
 
 def _record(

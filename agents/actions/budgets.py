@@ -1,7 +1,6 @@
 """What an agent may spend. Its owner may tighten that; more money takes an administrator, or the pool's leave."""
 
 from decimal import Decimal
-from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -16,6 +15,7 @@ from agents.budget import reports
 from agents.budget.accounts import DEFAULT_POOL_ID, Kind, default_pool, locked_budget, move, reserved
 from agents.budget.money import ZERO, parse, parse_positive, plain
 from agents.budget.waking import resume_funded_runs, wake_waiting_runs
+from agents.commits import after_commit
 from agents.errors import Conflict, Forbidden, Invalid
 from agents.models import Agent, Budget, EndReason, Pool, Proposal
 from agents.policy_drafts import refuse_unknown
@@ -140,8 +140,8 @@ def commit(actor: Actor, action: str, budget: Budget, before: dict[str, Any]) ->
         agent.proposals.filter(status="pending", reason=EndReason.BANKRUPTCY).update(status=Proposal.Status.OUTDATED)
     audit.record(actor, action, agent, before, description(budget), agent=agent)
     announce_change("budgets", agent.id)
-    transaction.on_commit(resume_funded_runs, robust=True)
-    transaction.on_commit(partial(wake_waiting_runs, agent.id), robust=True)
+    after_commit(resume_funded_runs)
+    after_commit(wake_waiting_runs, agent.id)
 
 
 def description(budget: Budget) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Changing an agent's policy and the site-wide baseline. Every change makes a version, and binds at once."""
 
-from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -11,6 +10,7 @@ from agents import audit
 from agents.access import Actor, name_of, require_administrator, require_owner, require_role
 from agents.announcements import announce_change
 from agents.behavior import Limits
+from agents.commits import after_commit
 from agents.errors import Conflict, Invalid
 from agents.judging import judge_call
 from agents.models import Agent, Baseline, PolicyVersion, RememberedRule, Role, Run, ToolPermissions
@@ -86,7 +86,7 @@ def save_policy(actor: Actor, agent: Agent, old: Document | None, new: Document)
     agent.policy_versions.create(number=agent.policy_version, document=new, actor=name_of(actor))
     audit.record(actor, "policy.change", agent, old, new, agent=agent)
     announce_change("agents", agent.id)
-    transaction.on_commit(partial(judge_again, Run.objects.filter(agent=agent)), robust=True)
+    after_commit(judge_again, Run.objects.filter(agent=agent))
 
 
 @transaction.atomic
@@ -104,7 +104,7 @@ def change_baseline(actor: Actor, changes: Document) -> Baseline:
     PolicyVersion.objects.create(number=baseline.version, document=new, actor=name_of(actor))
     Agent.objects.update(revision=F("revision") + 1)
     audit.record(actor, "baseline.change", baseline, old, new)
-    transaction.on_commit(partial(judge_again, Run.objects.all()), robust=True)
+    after_commit(judge_again, Run.objects.all())
     return baseline
 
 

@@ -3,7 +3,6 @@
 import re
 import time
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,6 +13,7 @@ from django.utils import timezone
 from agents import audit, model_access
 from agents.access import Actor, require_administrator
 from agents.budget import metering
+from agents.commits import after_commit
 from agents.errors import Conflict, Invalid, validating
 from agents.lifecycle import AgentState
 from agents.messages import Text, Turn
@@ -199,7 +199,7 @@ def save(actor: Actor, account: ProviderAccount, action: str, before: Any, check
 def reach_running_agents() -> None:
     """Any agent may use the provider, if only for one session or as its fallback."""
     Agent.objects.update(revision=F("revision") + 1)
-    transaction.on_commit(partial(try_again_now, Run.objects.filter(finished_at=None)), robust=True)
+    after_commit(try_again_now, Run.objects.filter(finished_at=None))
 
 
 def try_again_now(runs: QuerySet[Run]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from django.db import IntegrityError, transaction
@@ -12,6 +11,7 @@ from django.utils import timezone
 from agents.access import Actor, name_of, require_role
 from agents.announcements import announce_change
 from agents.branches import branch_for
+from agents.commits import after_commit
 from agents.errors import Conflict, Invalid
 from agents.events import changing, emit, save
 from agents.judging import INTERNAL_TOOLSET
@@ -164,7 +164,7 @@ def cancel(actor: Actor, run: Run) -> Run:
                 close_request(run, request, Confirmation.Status.CANCELLED, "The run was stopped.", name_of(actor))
         else:
             finish_run(run, RunStatus.CANCELLED, f"stopped by {name_of(actor)}", actor)
-        transaction.on_commit(partial(cancel_live_runs, actor, run.children.all()), robust=True)
+        after_commit(cancel_live_runs, actor, run.children.all())
     return run
 
 

@@ -3,7 +3,6 @@
 import json
 import uuid
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import pydantic
@@ -13,6 +12,7 @@ from django.utils import timezone
 from agents import audit
 from agents.access import Actor, require_role
 from agents.actions.providers import checked_model, try_again_now
+from agents.commits import after_commit
 from agents.errors import Conflict, Invalid
 from agents.events import changing
 from agents.messages import PARTS, ToolReturn
@@ -44,7 +44,7 @@ def update_session(actor: Actor, session: Session, **values: Any) -> Session:
         setattr(session, name, value)
     if session.choices != choices:
         session.prefix = None
-        transaction.on_commit(partial(tell_live_runs, session), robust=True)
+        after_commit(tell_live_runs, session)
     if changed:
         session.save(update_fields=[*changed, "prefix"])
         audit.record(actor, "session.change", session, {n: before[n] for n in changed}, changed, agent=session.agent)

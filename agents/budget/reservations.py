@@ -6,7 +6,6 @@ They are part of every step, so they are written in SQL: one statement each, and
 from dataclasses import astuple, dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from functools import partial
 from typing import Literal
 from uuid import UUID
 
@@ -18,6 +17,7 @@ from agents.budget.caps import Blocked, Payer, Wish, fit
 from agents.budget.money import ZERO
 from agents.budget.prices import Price
 from agents.budget.waking import wake_waiting_runs
+from agents.commits import after_commit
 from agents.models import LedgerEntry, Reservation
 from agents.providers.base import ProviderError, Usage
 from memory.statements import query
@@ -90,7 +90,7 @@ def settle(ticket: Ticket, used: Used) -> None:
     cost, paid = enter(ticket, used, now, unspent)
     query(CHARGE, {"agent": agent_id, "paid": paid, "cost": cost, "day": now.date()})
     if awaited:
-        transaction.on_commit(partial(wake_waiting_runs, agent_id), robust=True)
+        after_commit(wake_waiting_runs, agent_id)
 
 
 def enter(ticket: Ticket, used: Used, now: datetime, unspent: Decimal) -> tuple[Decimal, Decimal]:

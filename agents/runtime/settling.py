@@ -2,16 +2,15 @@
 
 from dataclasses import asdict
 from decimal import Decimal
-from functools import partial
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
 from agents.access import Actor
 from agents.announcements import announce_change
+from agents.commits import after_commit
 from agents.events import changing, emit
 from agents.lifecycle import RunStatus
 from agents.models import Confirmation, Execution, Run, Session
@@ -116,7 +115,7 @@ def finish_run(run: Run, status: str, cause: str, actor: Actor = None, *, result
             if parent.waiting_for == "child":
                 wake(parent, "a child run ended")
     run_finished.send(Run, run=run)
-    transaction.on_commit(partial(end_jobs, run.id), robust=True)
+    after_commit(end_jobs, run.id)
 
 
 def leave_notices(session_id: UUID, notices: list[str]) -> None:

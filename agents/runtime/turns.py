@@ -1,12 +1,11 @@
 """Calls that write to one workspace take turns, so that every change has one author."""
 
-from functools import partial
 from uuid import UUID
 
-from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from agents.commits import after_commit
 from agents.models import Execution, Run
 from agents.tasks import wake_worker
 from tools.models.workspaces import Workspace
@@ -19,13 +18,13 @@ def take_turn(workspace_id: UUID, execution: Execution) -> bool:
     if Workspace.objects.filter(id__in=unlocked).update(writer=execution.execution_id):
         return True
     # The turn may come free before this run is seen to be waiting.
-    transaction.on_commit(partial(wake_next_writer, execution.agent_id), robust=True)
+    after_commit(wake_next_writer, execution.agent_id)
     return False
 
 
 def give_up_turn(execution: Execution) -> None:
     Workspace.objects.filter(writer=execution.execution_id).update(writer=None)
-    transaction.on_commit(partial(wake_next_writer, execution.agent_id), robust=True)
+    after_commit(wake_next_writer, execution.agent_id)
 
 
 def wake_next_writer(agent_id: UUID) -> None:

@@ -13,6 +13,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db import transaction
 
+from agents.commits import after_commit
 from agents.models import Run
 from agents.providers.base import Endpoint, Provider
 from agents.signals import run_finished
@@ -52,7 +53,7 @@ def traced_call(execute: Callable[..., ToolResult]) -> Callable[..., ToolResult]
 
 def _after_commit(run: Run, **_: Any) -> None:
     if settings.KREBS_TRACING or logger.isEnabledFor(logging.INFO):
-        transaction.on_commit(lambda: _report_end(run), robust=True)
+        after_commit(_report_end, run)
 
 
 def _report_end(run: Run) -> None:

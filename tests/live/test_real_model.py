@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.live, pytest.mark.timeout(3600)]
 MODEL = os.environ.get("KREBS_LIVE_MODEL", "qwen3:1.7b")
 PATIENCE = 900
 # A small model on two cores does best with one tool.
-OTHER_FILE_TOOLS = ["file.[!w]*", "file.watch"]
+OTHER_FILE_TOOLS = [f"file.{name}" for name in ("read", "list", "search", "grep", "edit", "delete")]
 
 
 @pytest.fixture(scope="module")
