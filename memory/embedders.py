@@ -1,5 +1,6 @@
 """What turns text into vectors, and the embedder that runs on this machine."""
 
+import logging
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ Vector = list[float]
 ENGLISH_MODEL = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 LAST_LATIN_LETTER = "\u024f"
+
+logger = logging.getLogger(__name__)
 
 
 class EmbedderError(Exception):
@@ -100,9 +103,13 @@ class LocalEmbedder:
 
 @cache
 def text_embedding() -> "type[TextEmbedding]":
+    import loguru
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
+    # fastembed writes to standard error itself, and calls it an error when a model is not downloaded yet.
+    loguru.logger.remove()
+    loguru.logger.add(lambda line: logger.info("%s", line.record["message"]))
     TextEmbedding.add_custom_model(
         ENGLISH_MODEL,
         PoolingType.MEAN,

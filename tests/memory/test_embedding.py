@@ -89,11 +89,13 @@ def test_without_its_model_a_memory_says_why_and_searches_by_keywords(memory, se
     assert (memory.embedder_problem, memory.embedded_count) == ("", 1)
 
 
-def test_a_question_never_starts_a_download(settings, tmp_path):
+def test_a_question_never_starts_a_download(settings, tmp_path, caplog):
+    caplog.set_level("INFO", "memory.embedders")
     settings.KREBS_CACHE = tmp_path
     with pytest.raises(EmbedderError):
         LocalEmbedder(ENGLISH_MODEL).embed_query("walrus")
     assert not list(tmp_path.rglob("*.onnx"))
+    assert {record.levelname for record in caplog.records if record.name == "memory.embedders"} == {"INFO"}
 
 
 def test_the_model_is_not_loaded_until_it_is_used():
