@@ -3,19 +3,26 @@
 import os
 import stat
 import tarfile
-from contextlib import suppress
 from pathlib import Path
 
 
-def add_folder(archive: tarfile.TarFile, folder: Path, name: str, leave_out: set[Path]) -> None:
-    """Sockets and pipes are left out, and so is what vanishes meanwhile."""
+def add_folder(archive: tarfile.TarFile, folder: Path, name: str, leave_out: set[Path]) -> list[Path]:
+    """Returns what this user may not read. Sockets and pipes are left out, and so is what vanishes meanwhile."""
+    unreadable = []
     for parent, folders, files, parent_fd in os.fwalk(folder, onerror=_raise_unless_gone):
         folders[:] = [each for each in folders if Path(parent, each) not in leave_out]
         for entry in sorted(folders + files):
             path = Path(parent, entry)
-            if path not in leave_out:
-                with suppress(FileNotFoundError):
-                    _add_entry(archive, entry, parent_fd, f"{name}/{path.relative_to(folder)}")
+            if path in leave_out:
+                continue
+            try:
+                _add_entry(archive, entry, parent_fd, f"{name}/{path.relative_to(folder)}")
+            except (FileNotFoundError, PermissionError) as error:
+                if entry in folders:
+                    folders.remove(entry)
+                if isinstance(error, PermissionError):
+                    unreadable.append(path)
+    return unreadable
 
 
 def _raise_unless_gone(error: OSError) -> None:
@@ -28,6 +35,7 @@ def _add_entry(archive: tarfile.TarFile, entry: str, parent_fd: int, name: str) 
     member = tarfile.TarInfo(name)
     member.mode, member.mtime = stat.S_IMODE(status.st_mode), status.st_mtime
     if stat.S_ISDIR(status.st_mode):
+        os.close(os.open(entry, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent_fd))  # Can it be listed?
         member.type = tarfile.DIRTYPE
         archive.addfile(member)
     elif stat.S_ISLNK(status.st_mode):

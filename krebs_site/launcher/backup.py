@@ -23,7 +23,8 @@ DUMP = "database.dump"
 FILES = "home"
 
 
-def back_up(target: Path) -> None:
+def back_up(target: Path) -> list[Path]:
+    """Returns what could not be read. An agent can make such a file, and must not stop all backups with it."""
     if target.exists():
         raise LaunchError(f"{target} exists already. Name a new file.")
     with embedded_servers():
@@ -32,24 +33,27 @@ def back_up(target: Path) -> None:
         try:
             # Made beside the target and renamed, so that a file of that name is always a whole backup.
             with tempfile.TemporaryDirectory(dir=target.parent, prefix=".krebs-backup-") as scratch:
-                _write(Path(scratch).resolve()).rename(target)
+                draft = Path(scratch).resolve() / "backup"
+                unreadable = _write(draft)
+                draft.rename(target)
         except OSError as error:
             raise LaunchError(f"Could not write {target} ({error}). Nothing was saved.") from error
+    return unreadable
 
 
-def _write(scratch: Path) -> Path:
+def _write(draft: Path) -> list[Path]:
+    scratch = draft.parent
     # The database goes first: the files that it refers to were written before it did.
     _run("pg_dump", "--format=custom", "--compress=0", f"--file={scratch / DUMP}")
-    draft = scratch / "backup"
     draft.touch(mode=0o600)
     leave_out = {home.postgres, home.run, home.logs, home.path / "tmp", settings.KREBS_CACHE, scratch}
     with draft.open("wb") as file:
         with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as archive:
             archive.add(scratch / DUMP, DUMP)
-            add_folder(archive, home.path, FILES, leave_out)
+            unreadable = add_folder(archive, home.path, FILES, leave_out)
         file.flush()
         os.fsync(file.fileno())
-    return draft
+    return unreadable
 
 
 def restore(source: Path) -> None:

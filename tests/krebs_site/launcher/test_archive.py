@@ -1,5 +1,7 @@
 import io
 import os
+import subprocess
+import sys
 import tarfile
 
 import pytest
@@ -26,6 +28,24 @@ def test_a_folder_comes_back_with_its_modes_links_and_odd_names(tmp_path):
     assert {entry.name for entry in copy.iterdir()} == {"empty", odd, "outside"}
     assert ((copy / odd).read_bytes(), (copy / odd).stat().st_mode & 0o777) == (b"\0\xff", 0o775)
     assert (copy / "outside").readlink() == tmp_path
+
+
+def test_what_cannot_be_read_is_named_and_the_rest_is_saved(tmp_path):
+    script = """
+import io, os, pathlib, tarfile
+from krebs_site.launcher.archive import add_folder
+archive = tarfile.open(fileobj=io.BytesIO(), mode="w")
+if os.geteuid() == 0:
+    os.setuid(65534)
+print(*add_folder(archive, pathlib.Path(), "home", set()), *archive.getnames())
+"""
+    (tmp_path / "closed").mkdir(mode=0)
+    (tmp_path / "locked").touch(mode=0)
+    (tmp_path / "open").touch()
+    (tmp_path / "open").chmod(0o644)
+    tmp_path.chmod(0o755)
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.split() == ["closed", "locked", "home/open"]
 
 
 @pytest.mark.parametrize("name", ["../escaped", "{outside}/escaped", "link/escaped"])
