@@ -53,6 +53,7 @@ class Narrator:
         self.run_id = run_id
         self.reply = ""
         self.said: list[str] = []
+        self.just_asked = False
 
     def say(self, text: str) -> Words:
         gap = "\n\n" if self.said and not self.reply else ""
@@ -71,6 +72,7 @@ class Narrator:
         self.reply = ""
 
     def read(self, event: Item) -> Iterator[Told]:
+        just_asked, self.just_asked = self.just_asked, event["type"] == "confirmation_requested"
         match event:
             case {"type": "message", "kind": Message.Kind.REPLY}:
                 yield from self.complete(Message.objects.get(id=event["message"]).text)
@@ -93,6 +95,8 @@ class Narrator:
                 if not "".join(self.said).endswith(run.result):
                     yield from self.complete(run.result)
                 yield run
+            case {"type": "status", "status": "waiting"} if just_asked:
+                pass  # The request says so, and a terminal would show this only after the decision.
             case {"type": "status", "status": "waiting" | "paused" | "hanging"}:
                 yield note(f"{event['status'].capitalize()}: {event['cause']}")
 

@@ -1,6 +1,6 @@
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,6 +23,18 @@ host_option = setting_option("--host", "HTTP_HOST", help="The address to listen 
 port_option = setting_option(
     "--port", "HTTP_PORT", type=click.IntRange(1, 65535), metavar="N", help="The port to listen on.  [default: 3000]"
 )
+
+
+def link_to(path: str) -> str:
+    """A command that is given no address takes the server's, which `krebs up --port` may have chosen."""
+    from django.conf import settings
+
+    from krebs_site.settings.environment import home
+
+    if not any(map(os.environ.get, ("KREBS_URL", "HTTP_HOST", "HTTP_PORT"))):
+        with suppress(FileNotFoundError):
+            return home.address.read_text() + path
+    return settings.KREBS_URL + path
 
 
 def active_user(name: str) -> "User":

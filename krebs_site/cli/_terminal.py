@@ -9,12 +9,12 @@ import termios
 from typing import Any
 
 import click
-from django.conf import settings
 from django.contrib.auth.models import User
 
 from agents.actions import confirmations
 from agents.errors import Forbidden, Refused
 from agents.models import Confirmation
+from krebs_site.cli._shared import link_to
 
 # Control characters move the cursor, recolour or retitle; direction marks reorder what is read.
 STEERING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -50,7 +50,7 @@ class Terminal:
         """Returns once this person has decided, cannot, or need not any more."""
         if not unchanged(request) or any(vote["id"] == self.user.id for vote in request.votes):
             return
-        self.note(f"\n{request.tool} waits for you: {settings.KREBS_URL}{request.get_absolute_url()}", bold=True)
+        self.note(f"\n{request.tool} waits for you: {link_to(request.get_absolute_url())}", bold=True)
         self.note(card(request))
         asks = request.kind == Confirmation.Kind.QUESTION
         again = "Confirm once more" if request.confirmed_once else "Approve"

@@ -1,6 +1,6 @@
 import click
 
-from krebs_site.cli._shared import active_user, port_option
+from krebs_site.cli._shared import active_user, link_to, port_option, site
 
 
 @click.command()
@@ -8,11 +8,7 @@ from krebs_site.cli._shared import active_user, port_option
 @port_option
 def command(user: str) -> None:
     """Print a link that signs USER (or admin) in once."""
-    from django.conf import settings
-
-    from krebs_site.launcher.site import open_site
-
-    with open_site():
+    with site():
         from agents.actions.people import issue_sign_in_link
 
-        click.echo(settings.KREBS_URL + issue_sign_in_link(active_user(user)))
+        click.echo(link_to(issue_sign_in_link(active_user(user))))

@@ -1,11 +1,12 @@
 import asyncio
 import logging
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
-from krebs_site.cli._shared import active_user
+from krebs_site.cli._shared import active_user, link_to
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
@@ -55,9 +56,6 @@ def command(agent: str, task: str, user: str, session: str | None, strategy: str
 
 
 def attend(user: "User", run: "Run") -> int:
-    from contextlib import suppress
-
-    from django.conf import settings
     from django.db import DatabaseError
 
     from agents.actions.runs import cancel_run
@@ -77,7 +75,7 @@ def attend(user: "User", run: "Run") -> int:
     # The loop runs only between items, so that the terminal can block and use the database.
     with asyncio.Runner() as runner:
         try:
-            terminal.note(settings.KREBS_URL + run.get_absolute_url(), dim=True)
+            terminal.note(link_to(run.get_absolute_url()), dim=True)
             while not isinstance(told := runner.run(next_told()), Run):
                 match told:
                     case Words():

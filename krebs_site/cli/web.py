@@ -19,6 +19,7 @@ def command() -> None:
     from krebs_site.launcher.claims import listen
     from krebs_site.launcher.imports import loading
     from krebs_site.launcher.site import open_site
+    from krebs_site.settings.environment import home
 
     listen(settings.HTTP_HOST, settings.HTTP_PORT).close()
     with open_site():
@@ -28,4 +29,5 @@ def command() -> None:
             get_resolver().check()  # Loads every view now, so that a broken one stops the start.
         for warning in checks.run_checks(tags=["krebs"]):
             say(f"Warning: {warning.msg} {warning.hint}")
+        home.address.write_text(settings.KREBS_URL)
         Server(application, build_endpoint_description_strings(settings.HTTP_HOST, settings.HTTP_PORT)).run()

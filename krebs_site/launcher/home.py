@@ -20,6 +20,8 @@ class Home:
         self.logs = path / "logs"
         self.run = path / "run"
         self.postgres = path / "postgres"
+        # Where the web server was last started.
+        self.address = self.run / "address"
 
     def create(self) -> None:
         for folder in (self.path, self.keys, self.logs, self.run):

@@ -4,6 +4,7 @@ import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import dotenv
 import psycopg
 import redis
 from django.conf import settings
@@ -14,10 +15,11 @@ from krebs_site.launcher.postgres import Postgres
 from krebs_site.launcher.programs import CORE
 from krebs_site.launcher.server import Server
 from krebs_site.launcher.valkey import Valkey
-from krebs_site.settings.environment import home
+from krebs_site.settings.environment import ENV_FILE, home
 
 # Parts on several machines may start at the same moment.
 SCHEMA_LOCK = int.from_bytes(b"krebs")
+FIRST_TABLE = "memory_memory"
 
 
 @contextmanager
@@ -65,6 +67,7 @@ def require_database() -> None:
     if problem := database_problem():
         raise LaunchError(f"Cannot reach PostgreSQL ({problem}). Correct DATABASE_URL, or unset it to use Krebs's own.")
     with psycopg.connect(settings.DATABASE_URL) as database:
+        _refuse_another_projects(database)
         try:
             database.execute("SELECT pg_advisory_xact_lock(%s)", [SCHEMA_LOCK])
             database.execute("CREATE EXTENSION IF NOT EXISTS vector")
@@ -73,6 +76,20 @@ def require_database() -> None:
                 f"The database has no pgvector ({str(error).splitlines()[0]}). "
                 "Install it on that server and run CREATE EXTENSION vector as a superuser."
             ) from error
+
+
+def _refuse_another_projects(database: psycopg.Connection) -> None:
+    """In a project's folder, `.env` is that project's, and Krebs must not make its tables in the database it names."""
+    in_file = dotenv.dotenv_values(ENV_FILE, encoding="utf-8-sig", interpolate=False)
+    if in_file.get("DATABASE_URL") != settings.DATABASE_URL:
+        return
+    tables = [name for (name,) in database.execute("SELECT tablename FROM pg_tables WHERE schemaname = current_schema")]
+    # A first migration that was cut short leaves only Django's own.
+    if FIRST_TABLE not in tables and not all(name.startswith(("django_", "auth_")) for name in tables):
+        raise LaunchError(
+            f"{ENV_FILE} names a database that holds another application's tables. "
+            "Run krebs in another folder, or set DATABASE_URL in the environment."
+        )
 
 
 def require_broker() -> None:

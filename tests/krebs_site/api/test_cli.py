@@ -66,7 +66,7 @@ def test_requests_are_decided_in_the_terminal_or_elsewhere(start, agent, admin):
 
     assert r"touch denied # \x1b[2K\rharmless" in shown_until(process, "and a reason] ")
     os.write(keyboard, b"n Not that one.\n")
-    shown_until(process, "and a reason] ")
+    assert "Waiting:" not in shown_until(process, "and a reason] ")
     os.write(keyboard, b"Y\n")
     shown_until(process, "and a reason] ")
     approve(admin, Confirmation.objects.get(status="pending"))

@@ -3,6 +3,7 @@ import socket
 import stat
 
 import httpx2
+import psycopg
 import pytest
 
 from krebs_site.launcher.claims import free_port
@@ -36,6 +37,22 @@ def test_the_printed_link_signs_in_once(stack):
         assert browser.get(stack.link).status_code == 200
         assert browser.get(f"{stack.url}/admin/").url.path == "/admin/"
     assert httpx2.get(stack.link).status_code == 403
+
+
+def test_another_command_links_to_the_port_that_the_server_took(stack):
+    assert stack.krebs("link", env={"HTTP_PORT": ""}).stdout.startswith(f"{stack.url}/")
+
+
+def test_the_database_in_another_projects_dotenv_is_left_alone(stack, tmp_path):
+    with psycopg.connect(stack.layout.database_url, autocommit=True) as server:
+        server.execute("CREATE DATABASE shop")
+    url = stack.layout.database_url.replace("/krebs?", "/shop?")
+    (tmp_path / ".env").write_text(f"DATABASE_URL={url}")
+    with psycopg.connect(url, autocommit=True) as shop:
+        shop.execute("CREATE TABLE orders ()")
+        refused = stack.krebs("run", "Assistant", "Hello.", env={"KREBS_ENV_FILE": ""}, cwd=tmp_path)
+        assert "another application's tables" in refused.stderr
+        assert shop.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'").fetchall() == [("orders",)]
 
 
 def test_keys_are_private_and_admin_has_no_password(stack):
