@@ -25,7 +25,7 @@ def scratch_database() -> Iterator[None]:
     with scratch_home():
         from krebs_site.launcher.servers import embedded_servers
 
-        with embedded_servers():
+        with embedded_servers(tied=True):
             django.setup()
             call_command("migrate", verbosity=0, skip_checks=True)
             try:
