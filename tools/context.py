@@ -58,6 +58,6 @@ class ToolContext:
 
     @cached_property
     def files(self) -> "Files":
-        from tools.backends.files import bind_files
+        from tools.backends.files import Files
 
-        return bind_files(self)
+        return Files(self)

@@ -87,6 +87,14 @@ def test_children_and_follow_ups_share_the_clone_and_other_sessions_do_not(fixer
     assert perform(fixer, "Hello.", session=first.session).branch_id not in (first.branch_id, None)
 
 
+def test_a_tracked_file_that_is_hidden_stops_no_stash_and_counts_as_no_change(fixer, perform, repository):
+    (repository / ".env").write_text("PORT=1\n")
+    git(repository, "add", ".env"), git(repository, "commit", "-m", "Add settings", ".env")
+    run = perform(fixer, sh("echo more >> AGENTS.md && git stash -q && git stash pop -q && git status --short"))
+    assert calls(run)[0].text == " M AGENTS.md\n"
+    assert run.branch.uncommitted_files == 2 and ".env" not in run.branch.diff
+
+
 def test_attachments_reach_the_clone_and_stay_out_of_the_commit(fixer, admin, worker, repository):
     task = script(sh("cat attachments/*/trace.txt"))
     run = with_attachments(task, [ContentFile(b"IndexError", "trace.txt")], lambda text: start_run(admin, fixer, text))

@@ -9,6 +9,7 @@ from tools.backends.base import Backend, failure
 from tools.backends.paths import glob_matcher, join, relative, within
 from tools.backends.protocol import EditResult, FileInfo, GrepMatch, ReadResult, WriteResult
 from tools.backends.reading import MAX_LINES
+from tools.backends.ripgrep import SKIPPED_FOLDERS
 from tools.backends.routes import Route
 
 
@@ -110,6 +111,8 @@ class CompositeBackend(Backend):
             yield from self.grep_route(first, pattern, inner, glob)
         wanted = glob_matcher(glob)
         for route in below:
+            if not SKIPPED_FOLDERS.isdisjoint(relative(route.prefix, path).split("/")):
+                continue
             yield from (
                 match for match in self.grep_route(route, pattern, ".", "") if wanted(relative(match.path, path))
             )

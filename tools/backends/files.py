@@ -17,7 +17,7 @@ from tools.backends.composite import CompositeBackend
 from tools.backends.paths import join, relative, split, within
 from tools.backends.protocol import MEGABYTE, Download, EditResult, FileInfo, GrepMatch, ReadResult, WriteResult
 from tools.backends.reading import MAX_LINES
-from tools.backends.routes import bind_routes
+from tools.backends.routes import bind_routes, borrowed_routes
 from tools.context import ToolContext
 from tools.policy.paths import can_read, can_write, normal
 from tools.results import ToolError
@@ -36,10 +36,6 @@ EXPLANATIONS = {
 }
 
 
-def bind_files(context: ToolContext) -> "Files":
-    return Files(context)
-
-
 @contextmanager
 def explained(verb: str, path: str) -> Iterator[None]:
     """Turns a backend's failure into one that a model can act on."""
@@ -53,7 +49,7 @@ def explained(verb: str, path: str) -> Iterator[None]:
 class Files:
     def __init__(self, context: ToolContext) -> None:
         self.context = context
-        self.tree = CompositeBackend(bind_routes(context))
+        self.tree = CompositeBackend([*borrowed_routes(context), *bind_routes(context)])
         self.judged: dict[str, str] = {}
         self.written = 0
 
@@ -81,7 +77,11 @@ class Files:
             if not within(real, root):
                 return real
             path = relative(real, root)
-        return self.tree.resolve(normal(path))
+        found = self.tree.resolve(normal(path))
+        # A link among a clone's borrowed packages leads to the original's path.
+        if isinstance(sandbox := self.context.sandbox, StandInSettings) and within(found, sandbox.stands_for):
+            return self.tree.resolve(relative(found, sandbox.stands_for))
+        return found
 
     def locate(self, path: str, follow: bool = True) -> str:
         """Without `follow`, a link that ends the path stands for itself."""

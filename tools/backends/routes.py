@@ -11,7 +11,9 @@ from tools.backends.filesystem import FilesystemBackend
 from tools.backends.wrappers import EncryptedBackend, ReadOnlyBackend
 from tools.context import ToolContext
 from tools.results import ToolError
+from tools.sandbox.borrowing import borrowed
 from tools.sandbox.settings import Mount
+from tools.sandbox.workspace import workspace_path
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,17 @@ def bind_routes(context: ToolContext) -> list[Route]:
         backend = EncryptedBackend(storage) if "encrypted" in wrappers else storage
         read_only = "read_only" in wrappers
         routes.append(Route(prefix, ReadOnlyBackend(backend) if read_only else backend, storage, place, read_only))
+    return routes
+
+
+def borrowed_routes(context: ToolContext) -> list[Route]:
+    """The installed packages that commands see in a clone."""
+    routes = []
+    for mount in borrowed(context):
+        original = workspace_path(context)
+        prefix = str(Path(mount.source).relative_to(original))
+        storage = FilesystemBackend(original, under=prefix)
+        routes.append(Route(prefix, ReadOnlyBackend(storage), storage, read_only=True))
     return routes
 
 

@@ -18,7 +18,7 @@ fail() { echo "$1"; exit 1; }
 [ -d .git ] || fail "$PWD is not the top folder of a git repository (a linked worktree is not one)."
 base=$(git rev-parse --quiet --verify HEAD) || fail "The repository has no commit yet."
 printf '%s\n' "$base" "$(git branch --show-current)" "$(git config --get remote.origin.url || true)" \
-    "$(git status --porcelain | wc -l)" > "$facts"
+    "$(git status --porcelain -- . ':(exclude,attr:filter=hidden)' | wc -l)" > "$facts"
 
 rm -rf "$clone/.git"
 git clone --quiet --bare --no-local --upload-pack 'git -c safe.directory="*" upload-pack' . "$clone/.git"
@@ -28,6 +28,8 @@ cd "$clone"
 git config core.bare false
 git config --remove-section remote.origin
 git checkout --quiet --force -B "$branch" "$base"
+# Git cannot write to a hidden file, and `git stash` or `git reset --hard` would stop there.
+git ls-files -z ':(attr:filter=hidden)' | git update-index -z --skip-worktree --stdin
 """
 COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 

@@ -28,6 +28,9 @@ if [ "$mode" = trial ]; then
     mkdir "$out/objects"
     export GIT_INDEX_FILE=$out/index GIT_OBJECT_DIRECTORY=$out/objects GIT_ALTERNATE_OBJECT_DIRECTORIES=.git/objects
 fi
+# A file that the policy no longer hides counts again.
+git ls-files -z -t -- . ':(exclude,attr:filter=hidden)' | sed -zn 's/^S //p' |
+    git update-index -z --no-skip-worktree --stdin
 head=$(git rev-parse HEAD)
 changed=$(git status --porcelain)
 if [ -n "$changed" ]; then

@@ -9,7 +9,7 @@ from tools.sandbox import run_command
 from tools.sandbox.settings import Mount
 
 # Without the programs and the settings that the agent keeps in its home.
-ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "GIT_CONFIG_GLOBAL": "/dev/null", "GIT_OPTIONAL_LOCKS": "0"}
+ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "GIT_CONFIG_GLOBAL": "/dev/null"}
 
 
 def run_script(

@@ -89,7 +89,7 @@ class Command:
                 folder = stack.enter_context(temporary_folder())
                 if not read_only:
                     lend_allowed_folders(context, stack)
-                plan = lay_out(context, folder, extra_mounts, writable=not read_only)
+                plan = lay_out(context, folder, extra_mounts, cwd=_argument(cwd), writable=not read_only)
                 directory = _working_directory(context, plan, cwd)
                 if context.interrupted.is_set():
                     raise ToolError("The call was stopped before its command started.")
@@ -134,10 +134,8 @@ class Command:
         """Secrets travel in it, so they show on no command line and in no container's settings."""
         context, limits = self._context, self._context.sandbox
         online = limits.network and self.started.own_network and network.is_open(context.policy)
-        environment = (
-            plan.environment | self.started.environment | (proxy.environment(context.policy) if online else {})
-        )
-        environment |= {**limits.environment, **env, **context.secrets}
+        layers = [plan.environment, self.started.environment, proxy.environment(context.policy) if online else {}]
+        environment = _merged(*layers, {**limits.environment, **env, **context.secrets})
         environment = git.signature(environment) | environment
         if bad := [name for name in environment if not name or "=" in name]:
             raise ToolError(f"{bad[0]!r} cannot be the name of an environment variable.")
@@ -219,6 +217,14 @@ class Command:
         self._capture.add(text)
         if text and room > 0:
             self._context.on_output(text if len(text) < room else f"{text[:room]}\n[The rest is not shown live.]\n")
+
+
+def _merged(*layers: Mapping[str, str]) -> dict[str, str]:
+    """The later wins. Node's options add up, so that setting one does not drop the proxy."""
+    merged = {name: value for layer in layers for name, value in layer.items()}
+    if options := [layer["NODE_OPTIONS"] for layer in layers if "NODE_OPTIONS" in layer]:
+        merged["NODE_OPTIONS"] = " ".join(options)
+    return merged
 
 
 def _check_unconfined(context: ToolContext) -> None:

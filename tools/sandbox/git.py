@@ -15,6 +15,8 @@ ENVIRONMENT = {
     "GIT_EDITOR": "false",
     "GIT_SEQUENCE_EDITOR": "false",
     "GIT_TERMINAL_PROMPT": "0",
+    # Otherwise `git status` rewrites the index, and counts as a change.
+    "GIT_OPTIONAL_LOCKS": "0",
 }
 
 

@@ -11,12 +11,13 @@ from django.conf import settings
 from tools.results import ToolError
 from tools.sandbox import git
 from tools.sandbox.areas import areas_of, outermost_first, private_paths
+from tools.sandbox.borrowing import borrowed
 from tools.sandbox.folders import job_folders
 from tools.sandbox.interpreters import read_only
 from tools.sandbox.plan import Access, Plan
 from tools.sandbox.settings import Mount, RehearsalSettings
 from tools.sandbox.toolchain import find_toolchain, system_areas
-from tools.sandbox.workspace import borrowed, workspace_areas, workspace_path
+from tools.sandbox.workspace import workspace_areas, workspace_path
 
 if TYPE_CHECKING:
     from tools.context import ToolContext
@@ -41,11 +42,11 @@ ENVIRONMENT = {
 }
 
 
-def lay_out(context: ToolContext, folder: Path, extra_mounts: Sequence[Mount], *, writable: bool) -> Plan:
+def lay_out(context: ToolContext, folder: Path, extra_mounts: Sequence[Mount], *, cwd: str, writable: bool) -> Plan:
     private, home = private_paths(), context.home.resolve()
     home.mkdir(parents=True, exist_ok=True)
     # First, since it may wait for packages, and the rules are about what exists when the command starts.
-    toolchain = find_toolchain(context, home)
+    toolchain = find_toolchain(context, home, cwd)
     workspace = git.seal_tracked_folders(workspace_areas(context, private, writable=writable))
 
     lasting = [Mount(source=str(home), target=str(home), read_only=False), *_configured_mounts(context, private)]

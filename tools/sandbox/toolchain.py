@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 from tools.results import ToolError
 from tools.sandbox import interpreters, packages
 from tools.sandbox.areas import areas_of
+from tools.sandbox.borrowing import borrowed
 from tools.sandbox.interpreters import read_only
 from tools.sandbox.plan import INSIDE, Access, Area
 from tools.sandbox.settings import Mount
-from tools.sandbox.workspace import borrowed, workspace_path
+from tools.sandbox.workspace import workspace_path
 
 if TYPE_CHECKING:
     from tools.context import ToolContext
@@ -25,7 +26,7 @@ SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sb
 SYSTEM = (
     *("usr", "bin", "sbin", "lib", "lib32", "lib64", "etc/alternatives", "etc/ld.so.cache", "etc/fonts"),
     *("etc/ssl/certs", "etc/ssl/openssl.cnf", "etc/pki/tls/certs", "etc/pki/ca-trust", "etc/ca-certificates"),
-    *("etc/os-release", "etc/services", "etc/mime.types", "etc/java-*", "etc/python3.*"),
+    *("etc/os-release", "etc/services", "etc/protocols", "etc/mime.types", "etc/java-*", "etc/python3.*"),
 )
 
 
@@ -38,7 +39,8 @@ class Toolchain:
     caveats: list[str] = field(default_factory=list)
 
 
-def find_toolchain(context: ToolContext, home: Path) -> Toolchain:
+def find_toolchain(context: ToolContext, home: Path, cwd: str) -> Toolchain:
+    lent = [Path(mount.source) for mount in borrowed(context)]
     found = Toolchain(
         environment={
             "HOME": str(home),
@@ -48,10 +50,12 @@ def find_toolchain(context: ToolContext, home: Path) -> Toolchain:
         path=[f"{workspace_path(context)}/node_modules/.bin", f"{home}/.local/bin"],
         mounts=[],
     )
+    if any(folder.name == "node_modules" for folder in lent):
+        found.environment["NODE_OPTIONS"] = f'--require "{INSIDE / "vite.cjs"}"'
     # A container has its image's interpreters.
     if context.sandbox.kind != "docker":
         _add_own_python(found, context, home)
-        _add_project_python(found, context)
+        _add_project_python(found, context, lent, cwd)
         if node := interpreters.default_node():
             found.mounts += interpreters.installation(node.parent.parent)
             found.path += [] if str(node.parent) in SYSTEM_PATH else [str(node.parent)]
@@ -73,10 +77,13 @@ def _add_own_python(found: Toolchain, context: ToolContext, home: Path) -> None:
             found.environment["KREBS_PACKAGES"] = str(folder)
 
 
-def _add_project_python(found: Toolchain, context: ToolContext) -> None:
-    lent = {Path(mount.source).name: Path(mount.source) for mount in borrowed(context)}
-    for name in interpreters.PROJECT_ENVIRONMENTS:
-        folder = lent.get(name, context.workspace.resolve() / name)
+def _add_project_python(found: Toolchain, context: ToolContext, lent: list[Path], cwd: str) -> None:
+    """The nearest environment at or above `cwd`."""
+    root = workspace_path(context)
+    start = Path(os.path.relpath(root / cwd, root))
+    above = [each for each in (start, *start.parents) if ".." not in each.parts]
+    for path in (each / name for each in above for name in interpreters.PROJECT_ENVIRONMENTS):
+        folder = root / path if root / path in lent else context.workspace.resolve() / path
         if not os.path.lexists(folder / "pyvenv.cfg"):
             continue
         try:
@@ -84,8 +91,8 @@ def _add_project_python(found: Toolchain, context: ToolContext) -> None:
         except ToolError as error:
             found.caveats.append(str(error))
         else:
-            found.path.insert(0, f"{workspace_path(context) / name}/bin")
-            found.environment["VIRTUAL_ENV"] = str(workspace_path(context) / name)
+            found.path.insert(0, f"{root / path}/bin")
+            found.environment["VIRTUAL_ENV"] = str(root / path)
             return
 
 

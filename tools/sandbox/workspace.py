@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from tools.policy import paths
 from tools.results import ToolError
 from tools.sandbox.areas import areas_of, innermost
-from tools.sandbox.interpreters import PROJECT_ENVIRONMENTS
+from tools.sandbox.borrowing import borrowed
 from tools.sandbox.plan import Access, Area
 from tools.sandbox.settings import Mount, RehearsalSettings, StandInSettings
 
@@ -42,16 +42,6 @@ def workspace_areas(context: ToolContext, private: dict[str, Access], *, writabl
     return areas
 
 
-def borrowed(context: ToolContext) -> Iterator[Mount]:
-    """A clone has no installed packages, so it gets those of the folder that it stands for."""
-    if isinstance(context.sandbox, StandInSettings):
-        for name in (*PROJECT_ENVIRONMENTS, "node_modules"):
-            theirs, own = workspace_path(context) / name, context.workspace / name
-            is_vacant = not os.path.lexists(own) or (_is_folder(own) and not any(own.iterdir()))
-            if _is_folder(theirs) and is_vacant:
-                yield Mount(source=str(theirs), target=str(theirs))
-
-
 def lend_allowed_folders(context: ToolContext, stack: ExitStack) -> None:
     """An allowed `reports/` cannot be made from inside, where the rest is hidden. It is removed again if unused."""
     root = context.workspace.resolve()
@@ -69,10 +59,6 @@ def _remove_if_empty(folder: Path) -> None:
     if os.path.realpath(folder) == str(folder):
         with suppress(OSError):
             folder.rmdir()
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
 
 
 def _routes(context: ToolContext) -> Iterator[Mount]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
+from tests.tools.calling import call, failure
 from tests.tools.sandbox.support import js, limits, names_in, put, py, rules, sh
 from tools.sandbox import rehearse
 from tools.sandbox.interpreters import BASE_PYTHON, VERSION
@@ -88,6 +89,28 @@ def test_a_clone_borrows_the_environment_and_imports_resolve_to_it(context, proj
     with rehearse(clone) as rehearsal:
         assert py(rehearsal.context, WHICH).text.endswith(" clone\n")
     assert names_in(context.workspace) == before
+
+
+def test_a_clone_borrows_the_packages_of_every_project_for_commands_and_file_tools(context, project, tmp_path):
+    root = context.workspace
+    put(root, {"node_modules/.store/word/index.js": "module.exports = 'lent'", "apps/web/node_modules/.keep": ""})
+    (root / "apps/web/node_modules/word").symlink_to("../../../node_modules/.store/word")
+    (root / "api").mkdir()
+    (root / ".venv").rename(root / "api/.venv")
+    put(tmp_path, {"clone/src/project.py": "WHERE = 'clone'", "clone/apps/web/a.js": "", "clone/api/a.py": ""})
+    clone = replace(context, workspace=tmp_path / "clone", sandbox=StandInSettings(stands_for=str(root)))
+    assert js(clone, "console.log(require('word'))", cwd="apps/web").text == "lent\n"
+    assert py(clone, WHICH, cwd="api").text == f"{root}/api/.venv {project} clone\n"
+    assert "lent" in call(clone, "file.read", path="apps/web/node_modules/word/index.js").text
+    assert call(clone, "file.grep", pattern="lent").text == "[No line matches.]"
+    assert "protected" in failure(call(clone, "file.write", path="node_modules/x", content=""))
+
+
+def test_vite_is_sent_away_from_borrowed_packages_whatever_options_node_is_given(context, tmp_path):
+    put(tmp_path, {"workspace/node_modules/vite/index.js": "", "clone/package.json": "{}"})
+    clone = replace(context, workspace=tmp_path / "clone", sandbox=StandInSettings(stands_for=str(context.workspace)))
+    code = "require('fs/promises').mkdir(process.cwd() + '/node_modules/.vite-temp/').catch(e => console.log(e.code))"
+    assert sh(clone, f'node -e "{code}"', env={"NODE_OPTIONS": "--no-warnings"}).text == "EACCES\n"
 
 
 def test_commits_carry_the_author_of_the_sandboxs_environment(context):

@@ -30,7 +30,7 @@ class Local:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
-                env={},
+                env={"LC_ALL": "C"},  # Spares Python the search for a locale.
                 cwd="/",
                 pass_fds=descriptors,
                 start_new_session=True,
