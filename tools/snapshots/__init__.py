@@ -2,9 +2,9 @@
 
 from tools.snapshots.history import changes, compose, diff, read_version
 from tools.snapshots.records import Change, Entry, LeftOut, Snapshot, SnapshotError
-from tools.snapshots.retention import forget, prune
+from tools.snapshots.retention import prune
 from tools.snapshots.taking import take, uncovered
-from tools.snapshots.undo import UndoConflict, apply, perform, roll_back
+from tools.snapshots.undo import perform, roll_back
 from tools.snapshots.undo_plan import Obstacle, Operation, UndoPlan, plan_undo
 
 __all__ = [
@@ -15,13 +15,10 @@ __all__ = [
     "Operation",
     "Snapshot",
     "SnapshotError",
-    "UndoConflict",
     "UndoPlan",
-    "apply",
     "changes",
     "compose",
     "diff",
-    "forget",
     "perform",
     "plan_undo",
     "prune",

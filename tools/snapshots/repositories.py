@@ -1,9 +1,14 @@
 """A `.git` folder is a database, and taking back only a part of it could corrupt it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from uuid import UUID
 
 from tools.snapshots import history
-from tools.snapshots.records import Change, Snapshot, SnapshotError
+from tools.snapshots.git_index import staged
+from tools.snapshots.records import Change, Entry, Snapshot, SnapshotError
+from tools.snapshots.store import content_of, entry_at, opened
 
 
 def repository_of(path: str) -> str:
@@ -36,3 +41,28 @@ def sparing_objects(changes: Iterable[Change], repositories: set[str]) -> list[C
         for change in changes
         if not (change.old is None and is_object(change.path) and repository_of(change.path) in repositories)
     ]
+
+
+def ignoring_refreshes(changes: Iterable[Change], now: Snapshot) -> Iterator[Change]:
+    """An index that git has only refreshed stands in the way of no undo."""
+    for change in changes:
+        if not f"/{change.path}".endswith("/.git/index"):
+            yield change
+            continue
+        with opened(now.workspace_id) as store:
+            present = entry_at(store, now.number, change.source, change.path)
+        same = partial(stage_the_same, now.workspace_id)
+        if same(change.new, present):
+            yield replace(change, new=present, interleaved=change.interleaved and not same(change.old, present))
+        elif not (same(change.old, change.new) or same(change.old, present)):
+            yield change
+
+
+def stage_the_same(workspace_id: UUID, one: Entry | None, other: Entry | None) -> bool:
+    if not (one and other):
+        return False
+    try:
+        entries = staged(content_of(workspace_id, one))
+        return entries is not None and entries == staged(content_of(workspace_id, other))
+    except SnapshotError:
+        return False

@@ -10,7 +10,7 @@ from django.conf import settings
 
 from tools.backends.protocol import MEGABYTE
 from tools.snapshots.records import SnapshotError
-from tools.snapshots.store import opened, store_path, stores_folder
+from tools.snapshots.store import opened, stores_folder
 
 logger = logging.getLogger(__name__)
 # A call that is under way needs the snapshot from before it, however full the store is.
@@ -33,13 +33,6 @@ def prune() -> int:
         except (SnapshotError, ValueError):
             logger.exception("Could not prune %s", path)
     return freed
-
-
-def forget(workspace_id: UUID) -> None:
-    """For a workspace that is gone."""
-    path = store_path(workspace_id)
-    for file in path.parent.glob(f"{path.name}*"):
-        file.unlink(missing_ok=True)
 
 
 def used_bytes(store: sqlite3.Connection) -> int:

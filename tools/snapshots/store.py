@@ -107,6 +107,14 @@ def entries_at(store: sqlite3.Connection, number: int, source: str) -> dict[str,
     return {os.fsdecode(path): load_entry(entry) for path, entry in rows}
 
 
+def entry_at(store: sqlite3.Connection, number: int, source: str, path: str) -> Entry | None:
+    found = store.execute(
+        "SELECT entry FROM entries WHERE source = ?1 AND path = ?3 AND since <= ?2 AND (until IS NULL OR until > ?2)",
+        (source, number, os.fsencode(path)),
+    ).fetchone()
+    return load_entry(found[0]) if found else None
+
+
 def unscanned_at(store: sqlite3.Connection, number: int) -> set[tuple[str, str]]:
     """The folders, with their sources, of whose insides a snapshot knows nothing."""
     found = store.execute("SELECT unscanned FROM snapshots WHERE number = ?", (number,)).fetchone()

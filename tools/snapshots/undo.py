@@ -11,26 +11,11 @@ from tools.backends.filesystem import FilesystemBackend
 from tools.backends.paths import split
 from tools.context import ToolContext
 from tools.snapshots import history
-from tools.snapshots.records import Change, Entry, Snapshot, SnapshotError, printable
+from tools.snapshots.records import Entry, Snapshot, SnapshotError, printable
 from tools.snapshots.sources import Source, sources_of
 from tools.snapshots.store import content_of
 from tools.snapshots.taking import take
-from tools.snapshots.undo_plan import Operation, UndoPlan, is_folder, plan_from, plan_undo
-
-
-class UndoConflict(SnapshotError):
-    def __init__(self, plan: UndoPlan) -> None:
-        super().__init__(f"Undoing would overwrite later changes, such as to {plan.conflicts[0].path}.")
-        self.plan = plan
-
-
-def apply(context: ToolContext, changes: Iterable[Change], force: bool = False) -> UndoPlan:
-    """Take changes back. The caller holds the workspace's turn."""
-    plan = plan_undo(context, changes)
-    if plan.conflicts and not force:
-        raise UndoConflict(plan)
-    perform(context, plan)
-    return plan
+from tools.snapshots.undo_plan import Operation, UndoPlan, is_folder, plan_from
 
 
 def roll_back(context: ToolContext, snapshot: Snapshot) -> None:

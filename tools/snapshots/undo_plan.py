@@ -11,7 +11,7 @@ from tools.backends.paths import parents, split
 from tools.context import ToolContext
 from tools.snapshots.history import lies_under
 from tools.snapshots.records import Change, Entry, Snapshot, printable, same
-from tools.snapshots.repositories import repository_of, sparing_objects, used_since
+from tools.snapshots.repositories import ignoring_refreshes, repository_of, sparing_objects, used_since
 from tools.snapshots.sources import sources_of
 from tools.snapshots.store import entries_at, has_content, opened, unscanned_at
 from tools.snapshots.taking import take
@@ -60,6 +60,7 @@ def plan_undo(
     now, changes = take(context), list(changes)
     created = {change.path for change in changes if change.old is None}
     changes = sparing_objects(changes, used_since(changes, since, now) - created)
+    changes = list(ignoring_refreshes(changes, now))
     plan = plan_from(context, now, changes)
     if not (keep_conflicts and plan.conflicts):
         return plan

@@ -32,3 +32,10 @@ def summary(changes):
 
 def reasons(obstacles):
     return {obstacle.path: obstacle.reason for obstacle in obstacles}
+
+
+def undo(agent, changes, force=False):
+    plan = snapshots.plan_undo(agent.context, changes)
+    assert force or not plan.conflicts
+    snapshots.perform(agent.context, plan)
+    return plan

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.tools.files.support import Agent, tree
-from tests.tools.snapshots.support import recording
+from tests.tools.snapshots.support import recording, undo
 from tools import snapshots
 
 NAMES = st.sampled_from(["a", "a b", "a0", os.fsdecode(b"\xff\n")])
@@ -65,10 +65,10 @@ def test_undoing_gives_the_tree_back(start, calls):
             recorded.append(changes)
 
         with recording(agent) as undone:
-            snapshots.apply(agent.context, snapshots.compose(recorded))
+            undo(agent, snapshots.compose(recorded))
         assert tree(agent.root) == trees[0]
-        snapshots.apply(agent.context, undone)
+        undo(agent, undone)
         for changes in reversed(recorded):
             assert tree(agent.root) == trees.pop()
-            snapshots.apply(agent.context, changes)
+            undo(agent, changes)
         assert tree(agent.root) == trees.pop()

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.tools.files.support import put, tree
-from tests.tools.snapshots.support import reasons, recording, shell, summary
+from tests.tools.snapshots.support import reasons, recording, shell, summary, undo
 from tools import snapshots
 from tools.backends.filesystem import FilesystemBackend
 from tools.context import ToolContext
@@ -130,13 +130,9 @@ def test_old_versions_are_pruned_and_present_ones_stay(agent, root, monkeypatch)
     recent = shell(agent, "rm stays")
     assert snapshots.prune() > 290_000
     assert store_path(agent.context.workspace_id).stat().st_size < 100_000
-    assert reasons(snapshots.apply(agent.context, old + recent).not_covered) == {
-        "a": "its earlier version is no longer kept"
-    }
+    assert reasons(undo(agent, old + recent).not_covered) == {"a": "its earlier version is no longer kept"}
     assert (root / "stays").read_text() == "as it is"
     assert snapshots.diff(agent.context.workspace_id, old[0]) == "This version is no longer kept.\n"
-    snapshots.forget(agent.context.workspace_id)
-    assert not store_path(agent.context.workspace_id).exists()
 
 
 def test_a_store_pruned_empty_fills_again(agent, root, settings):
@@ -146,7 +142,7 @@ def test_a_store_pruned_empty_fills_again(agent, root, settings):
     settings.SNAPSHOT_KEEP_DAYS = 0
     snapshots.prune()
     assert counts(agent) == [0, 0]
-    snapshots.apply(agent.context, shell(agent, "rm d/a"))
+    undo(agent, shell(agent, "rm d/a"))
     assert (root / "d/a").read_text() == "text"
     with pytest.raises(snapshots.SnapshotError, match="no longer kept"):
         snapshots.roll_back(agent.context, first)
@@ -158,5 +154,5 @@ def test_the_store_keeps_within_its_size(agent, root, settings):
         previous = tree(root)
         changes = shell(agent, "head -c 200000 /dev/urandom > a")
     assert store_path(agent.context.workspace_id).stat().st_size <= 2**20
-    snapshots.apply(agent.context, changes)
+    undo(agent, changes)
     assert tree(root) == previous

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.tools.files.support import on_every_backend, put, tree
-from tests.tools.snapshots.support import reasons, recording, shell, summary
+from tests.tools.snapshots.support import reasons, recording, shell, summary, undo
 from tools import snapshots
 from tools.snapshots.store import store_path
 
@@ -13,7 +13,7 @@ from tools.snapshots.store import store_path
 def test_a_command_is_undone_in_a_folder_without_git(agent, root):
     put(root, {"notes.txt": "keep me"})
     before = tree(root)
-    plan = snapshots.apply(agent.context, shell(agent, "rm notes.txt && touch new.txt"))
+    plan = undo(agent, shell(agent, "rm notes.txt && touch new.txt"))
     assert tree(root) == before
     assert plan.as_json()["operations"] == [
         {"path": "new.txt", "action": "remove"},
@@ -25,8 +25,27 @@ def test_the_workspaces_own_git_comes_back(agent, root):
     put(root, {".gitignore": "*.log", "ignored.log": "x", ".env": "hidden"})
     shell(agent, "git init -q && git add -A")
     before = tree(root)
-    snapshots.apply(agent.context, shell(agent, "rm -rf .git .env ignored.log"))
+    undo(agent, shell(agent, "rm -rf .git .env ignored.log"))
     assert tree(root) == before
+
+
+GIT = "git -c user.name=a -c user.email=a@example.com"
+
+
+@pytest.mark.parametrize("work", ["touch -d 2020-01-01 a; git status -s", f"{GIT} commit -qam Work"])
+def test_a_look_at_the_repository_is_no_conflict_but_staging_is(agent, root, work):
+    shell(agent, f"git init -q; echo 1 | tee a > b; git add -A; {GIT} commit -qm Start")
+    changes = shell(agent, f"echo 2 > b; {work}")
+    assert ".git/index" in summary(shell(agent, "touch -d 2021-01-01 a; git status -s"))
+    assert snapshots.plan_undo(agent.context, changes).conflicts == []
+
+    staging = shell(agent, "touch mine; git add mine")
+    plan = snapshots.plan_undo(agent.context, changes)
+    assert list(reasons(plan.conflicts)) == ([".git/index"] if "commit" in work else [])
+    assert "commit" in work or ".git/index" not in [step.path for step in plan.operations]
+    undo(agent, staging)
+    undo(agent, changes)
+    shell(agent, 'git fsck && test -z "$(git status -s)" && test "$(git log --format=%s)" = Start')
 
 
 def test_a_later_edit_and_a_huge_file_are_named_and_the_undo_can_be_undone(agent, root, settings):
@@ -39,21 +58,19 @@ def test_a_later_edit_and_a_huge_file_are_named_and_the_undo_can_be_undone(agent
     plan = snapshots.plan_undo(agent.context, changes)
     assert reasons(plan.conflicts) == {"report.md": "changed since"}
     assert reasons(plan.not_covered) == {"huge.bin": "it was left out of the snapshot"}
-    with pytest.raises(snapshots.UndoConflict):
-        snapshots.apply(agent.context, changes)
     assert tree(root) == edited
 
     with recording(agent) as undone:
-        snapshots.apply(agent.context, changes, force=True)
+        undo(agent, changes, force=True)
     assert (root / "report.md").read_text() == (root / "other.md").read_text() == "first"
-    snapshots.apply(agent.context, undone)
+    undo(agent, undone)
     assert tree(root) == edited
 
 
 def test_the_only_copy_of_a_huge_file_is_never_removed(agent, root, settings):
     settings.SNAPSHOT_MAX_FILE_MB = 1
     put(root, {"huge.bin": bytes(2**21)})
-    plan = snapshots.apply(agent.context, shell(agent, "mkdir d && mv huge.bin d/ && touch d/small"), force=True)
+    plan = undo(agent, shell(agent, "mkdir d && mv huge.bin d/ && touch d/small"), force=True)
     assert set(reasons(plan.not_covered)) == {"huge.bin", "d", "d/huge.bin"}
     assert set(tree(root)) == {"d", "d/huge.bin"}
 
@@ -62,7 +79,7 @@ def test_a_persons_file_in_a_folder_that_goes_is_a_conflict(agent, root):
     changes = shell(agent, "mkdir out && touch out/agent")
     put(root, {"out/person": "mine"})
     assert list(reasons(snapshots.plan_undo(agent.context, changes).conflicts)) == ["out/person"]
-    snapshots.apply(agent.context, changes, force=True)
+    undo(agent, changes, force=True)
     assert tree(root) == {}
 
 
@@ -73,7 +90,7 @@ def test_calls_compose_and_an_edit_between_them_is_a_conflict(agent, root):
     run = snapshots.compose([first, shell(agent, "echo 2 | tee -a a >> b; rm temporary")])
     assert summary(run) == {"a": "modified", "b": "modified"}
     assert list(reasons(snapshots.plan_undo(agent.context, run).conflicts)) == ["b"]
-    snapshots.apply(agent.context, run, force=True)
+    undo(agent, run, force=True)
     assert {path.name: path.read_text() for path in root.iterdir()} == {"a": "0", "b": "0", "theirs": "stays"}
 
 
@@ -83,7 +100,7 @@ def test_an_undo_never_follows_a_link(agent, root, outside):
     changes = shell(agent, "rm d/private.txt; echo x > f")
     shell(agent, f"rmdir d; ln -s {outside} d; ln -sf {outside}/private.txt f")
     assert set(reasons(snapshots.plan_undo(agent.context, changes).conflicts)) == {"d", "f"}
-    snapshots.apply(agent.context, changes, force=True)
+    undo(agent, changes, force=True)
     assert (tree(root), tree(outside)) == (before, theirs)
 
 
@@ -95,12 +112,12 @@ def test_an_undo_killed_at_any_step_can_be_run_again(agent, root):
         if not (child := os.fork()):
             undo_until_killed(agent, changes, step)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        snapshots.apply(agent.context, changes)
+        undo(agent, changes)
         assert tree(root) == before
         if status != -signal.SIGKILL:
             break
     assert status == 0 and step > 10
-    assert snapshots.apply(agent.context, changes).operations == []
+    assert undo(agent, changes).operations == []
 
 
 def undo_until_killed(agent, changes, step):
@@ -114,7 +131,7 @@ def undo_until_killed(agent, changes, step):
     try:
         for name in ("replace", "unlink", "rmdir", "fchmod", "symlink"):
             setattr(os, name, fatal(getattr(os, name)))
-        snapshots.apply(agent.context, changes)
+        undo(agent, changes)
         os._exit(0)
     finally:
         os._exit(1)
@@ -135,7 +152,7 @@ def test_rolling_back_takes_away_even_what_is_too_large_to_save(agent, root, set
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can give files away")
 def test_owners_come_back(agent, root):
     shell(agent, "mkdir d; touch d/f; chown -R 1234:4321 d")
-    snapshots.apply(agent.context, shell(agent, "rm -r d"))
+    undo(agent, shell(agent, "rm -r d"))
     assert {(path.stat().st_uid, path.stat().st_gid) for path in root.rglob("*")} == {(1234, 4321)}
 
 
@@ -154,9 +171,9 @@ def test_file_tools_are_undone_on_every_backend(agent, backend):
     after = state()
     assert "-one" in snapshots.diff(agent.context.workspace_id, changes[0])
     with recording(agent) as undone:
-        snapshots.apply(agent.context, changes)
+        undo(agent, changes)
     assert state() == before
-    snapshots.apply(agent.context, undone)
+    undo(agent, undone)
     assert state() == after
 
 
