@@ -5,10 +5,15 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
-_MISSING = ("", "-", "–", "—", "na", "n/a", "#n/a", "null", "none", "nan")
+_MISSING = ("", "-", "–", "—", "na", "n/a", "#n/a", "null", "none", "nan", "$-", "$ -", "£-", "- €", "€ -")
 _SPACES = " \u00a0\u202f'’"
 _MAX_DIGITS = 38
 _SAMPLE = 200
+_UNIT = "[$€£¥%]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN"
+_OCTET = r"(25[0-5]|2[0-4]\d|1?\d?\d)"
+_ADDRESS = rf"{_OCTET}(\.{_OCTET}){{3}}"
+# Under these headings 1.10, 1.2.10 and 12E3 are names, not amounts or dates.
+_NAMES = re.compile(r"(.*[ _-])?(version|sku|(tele)?phone|fax)([ _-](no\.?|number))?", re.IGNORECASE)
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _NUMERIC_DATE = r"\d{1,2}[./-]\d{1,2}[./-](\d{4}|\d{2})( \d.*)?"
 _ISO_DATE = r"\d{4}[./-]\d{1,2}[./-]\d{1,2}([ T]\d.*)?"
@@ -19,7 +24,7 @@ def _number(point: str, group: str) -> str:
     """A leading zero marks a code, such as a postcode, which must stay text."""
     whole = rf"(0|[1-9]\d*|[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}})"
     digits = rf"({whole}([{point}]\d+)?|[{point}]\d+)([eE][-+]?\d+)?"
-    amount = rf"([$€£¥][{_SPACES}]?)?[-−]?{digits}([{_SPACES}]?[$€£¥%])?"
+    amount = rf"(({_UNIT})[{_SPACES}]?)?[-−]?{digits}([{_SPACES}]?({_UNIT}))?"
     return rf"[-−]?{amount}|{amount}-|\({amount}\)|\+\d+([{point}]\d+)"
 
 
@@ -84,6 +89,9 @@ class _Probe:
         self._value = column.value
         found = connection.execute(f"SELECT {self._value} AS v FROM {column.table} WHERE v NOTNULL LIMIT {_SAMPLE}")
         self._sample: list[str] = [value for (value,) in found.fetchall()]
+        is_name = _NAMES.fullmatch(column.name) and not all(map(str.isdigit, self._sample))
+        if is_name or (self._sample and all(re.fullmatch(_ADDRESS, value) for value in self._sample)):
+            self._sample = []  # It proposes no type, so the column stays text.
 
     def _mostly(self, pattern: str) -> bool:
         return 2 * sum(bool(re.fullmatch(pattern, value)) for value in self._sample) > len(self._sample)
@@ -125,12 +133,13 @@ class _Probe:
             advice = "whose mark could set off decimals or thousands. Set decimal to '.' or ','."
             return self._ambiguous(where, advice, "DOUBLE")
         source, table = self._column.source, self._column.table
-        digits = f"replace(regexp_replace({self._value}, '[^0-9eE+{mark}-]|^-|-$|([^eE])-', '\\1', 'g'), ',', '.')"
+        plain = f"regexp_replace({self._value}, '[A-Z]{{3}}', '', 'g')"
+        digits = f"replace(regexp_replace({plain}, '[^0-9eE+{mark}-]|^-|-$|([^eE])-', '\\1', 'g'), ',', '.')"
         text = f"(CASE WHEN {self._matches('[^0-9]*[-−(].*|.*-')} THEN '-' ELSE '' END || ltrim({digits}, '-'))"
         whole, fraction, units = self._connection.execute(
             f"SELECT max(length(split_part(t, '.', 1))), max(CASE WHEN t ILIKE '%e%' THEN {_MAX_DIGITS} ELSE"
             f" length(split_part(t, '.', 2)) END), list(DISTINCT u) FILTER (u <> '')"
-            f" FROM (SELECT {text} AS t, regexp_extract({source}, '[$€£¥%]') AS u FROM {table})"
+            f" FROM (SELECT {text} AS t, regexp_extract({self._value}, '{_UNIT}') AS u FROM {table})"
         ).fetchall()[0]
         if units and len(units) > 1:
             self._notes.append(

@@ -3,10 +3,10 @@
 import csv
 import glob
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import TextIO
 from uuid import uuid4
@@ -21,7 +21,10 @@ MAX_COLUMNS = 2_000
 MAX_ROW_BYTES = 16 * 2**20
 SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 200
+_FOOTER_ROWS = 10
 _VALUE = re.compile(r"[-+]?\d[\d.,:/ -]*")
+_DATE = re.compile(r"\d{1,4}([./-])\d\d?\1\d{1,4}")
+_SUBTOTAL = re.compile(r"(.+ )?(sub-?)?total:?|total .+|zwischensumme:?|.+ ergebnis", re.IGNORECASE)
 _TOTAL = re.compile(
     r"((grand )?totals?|sum|summe|gesamt(ergebnis)?|totale|totaal|total général|合计|合計):?", re.IGNORECASE
 )
@@ -65,7 +68,7 @@ def _load(connection: DuckDBPyConnection, path: str, conventions: Conventions, s
         with Path(path).open(encoding=conventions.encoding or "utf-8-sig", newline="") as file:
             layout = _layout(path, file)
             with clean.open("w", encoding="utf-8", newline="") as target:
-                csv.writer(target).writerows(_without_total(path, _records(path, file, layout), notes))
+                csv.writer(target).writerows(_without_footer(path, _records(path, file, layout), notes))
     except UnicodeError as error:
         raise ToolError(
             f"{path} is not {conventions.encoding or 'UTF-8'} text. Set encoding to the one it was saved in: "
@@ -167,21 +170,24 @@ def _table_start(rows: list[list[str]]) -> int:
     usual = counts[len(counts) // 2] if len(filled) > 10 else counts[-1]
     if counts[-1] > 1 and all(re.fullmatch(r"-?[\d.]+(,\d+)?", ",".join(row)) for _, row in filled[1:]):
         return filled[0][0]
+    all_text = not any(_VALUE.fullmatch(cell) for _, row in filled for cell in row)
     for index, (position, row) in enumerate(filled):
         following = filled[index + 1][1] if index + 1 < len(filled) else []
         heads_it = (
             len(row) >= len(following) and not any(map(_VALUE.fullmatch, row)) and any(map(_VALUE.fullmatch, following))
         )
-        if _filled(row) >= usual or (heads_it and _filled(row) * 2 >= usual):
+        # Where all is text, a header that leaves one column unnamed still comes first.
+        lacks_one = all_text and len(row) >= usual and 2 <= _filled(row) == usual - 1
+        if _filled(row) >= usual or lacks_one or (heads_it and _filled(row) * 2 >= usual):
             return position
     return filled[0][0]
 
 
 def _is_data(head: list[str], rows: list[list[str]]) -> bool:
-    """Years head columns too. Other numbers and dates in the first row show that the header is missing."""
+    """Years head columns too, and dates those of numbers. Other values in the first row show that it is no header."""
     values = [cell for cell in head if _VALUE.fullmatch(cell) and not re.fullmatch(r"(19|20)\d\d(-\d\d)?", cell)]
     return bool(values) and all(
-        bool(_VALUE.fullmatch(cell)) == bool(_VALUE.fullmatch(below))
+        all(bool(kind.fullmatch(cell)) == bool(kind.fullmatch(below)) for kind in (_VALUE, _DATE))
         for row in rows[:1]
         for cell, below in zip(head, row, strict=False)
         if cell and below
@@ -202,17 +208,52 @@ def _records(path: str, file: TextIO, layout: Layout) -> Iterator[list[str]]:
             yield [str(line), *row]
 
 
-def _without_total(path: str, records: Iterator[list[str]], notes: list[str]) -> Iterator[list[str]]:
-    """A last row of totals would double every sum."""
-    last = next(records, [])
+def _without_footer(path: str, records: Iterator[list[str]], notes: list[str]) -> Iterator[list[str]]:
+    """Totals would double every sum, and remarks under the table would count as rows."""
+    last: deque[list[str]] = deque()
+    subtotal: list[str] = []
     for record in records:
-        yield last
-        last = record
-    label, *values = [cell for cell in last[1:] if cell] or [""]
-    if _TOTAL.fullmatch(label) and values and all(re.search(r"\d", value) for value in values):
-        notes.append(f"{path}, line {last[0]}, was taken for totals and skipped: {' | '.join([label, *values])[:200]}.")
-    elif last:
-        yield last
+        last.append(record)
+        if len(last) > _FOOTER_ROWS:
+            subtotal = subtotal or (last[0] if _is_sum(last[0], _SUBTOTAL) else [])
+            yield last.popleft()
+    rows = list(last)
+    end = _table_end(rows)
+    for record in rows[end:]:
+        kind = "totals" if _is_sum(record, _TOTAL) else "a remark"
+        notes.append(f"{path}, line {record[0]}, was taken for {kind} and skipped: {_shown(record)}.")
+    if subtotal := subtotal or next((record for record in rows[:end] if _is_sum(record, _SUBTOTAL)), []):
+        notes.append(f"{path}, line {subtotal[0]}, may be a subtotal, but counts as data: {_shown(subtotal)}.")
+    yield from rows[:end]
+
+
+def _table_end(records: list[list[str]]) -> int:
+    """A remark fills only the first cell, and follows an empty line or the totals."""
+    end = len(records)
+    while end and records[end - 1][1] and _filled(records[end - 1][1:]) == 1:
+        end -= 1
+    if end and _is_sum(records[end - 1], _TOTAL):
+        return end - 1
+    set_apart = 0 < end < len(records) and int(records[end][0]) > int(records[end - 1][0]) + 1
+    in_words = all(" " in record[1] and not _VALUE.fullmatch(record[1]) for record in records[end:])
+    return end if set_apart and in_words and _lies_close(records[:end]) else len(records)
+
+
+def _lies_close(records: list[list[str]]) -> bool:
+    """Where every row takes several lines, a gap means nothing."""
+    return len(records) < 2 or any(int(after[0]) == int(before[0]) + 1 for before, after in pairwise(records))
+
+
+def _is_sum(record: list[str], labels: re.Pattern[str]) -> bool:
+    cells = filter(None, record[1:])
+    if not labels.fullmatch(next(cells, "")):
+        return False
+    values = list(cells)
+    return bool(values) and all(re.search(r"\d", value) for value in values)
+
+
+def _shown(record: list[str]) -> str:
+    return " | ".join(filter(None, record[1:]))[:200]
 
 
 def _unique(names: list[str]) -> list[str]:

@@ -44,6 +44,9 @@ SAVED = {
     "header on every page": CLEAN.replace("2026-01-17", "day,region,amount\n2026-01-17"),
     "units": CLEAN.replace("amount\n", "amount\n,,EUR\n"),
     "totals": CLEAN + "Total,,1214.51\n",
+    "totals and a remark": CLEAN + "Total,,1214.51\nExported by the shop\n",
+    "a remark": CLEAN + ",,\nSource: the shop,,\n",
+    "currency codes": CLEAN.replace(",1234", ",USD 1234").replace("-19.99", "-19.99 USD"),
     "pasted from a chat": f"```csv\n{CLEAN}```\n",
 }
 
@@ -80,6 +83,27 @@ def test_codes_stay_text_and_a_stray_word_is_named(read, notes):
         ("10115", 3, "about 3"),
     ]
     assert "line 4, has 'about 3' under m" in notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("host,n\n10.100.200.100,1\n", [("10.100.200.100", 1)]),
+        ("app version,SKU\n1.10,12E3\n1.1,45E1\n", [("1.10", "12E3"), ("1.1", "45E1")]),
+        ("id,cost\na,$1.50\nb, $-  \n", [("a", Decimal("1.50")), ("b", None)]),
+        ("region,2026-01-01,2026-02-01\nNorth,5,6\n", [("North", 5, 6)]),
+        ("name,city,\nAnn,Rome,new\n", [("Ann", "Rome", "new")]),
+        ("name,age\nAnn Lee,30\nBo Berg,\n", [("Ann Lee", 30), ("Bo Berg", None)]),
+    ],
+)
+def test_what_only_looks_like_a_number_a_header_or_a_remark_is_none(read, content, rows):
+    assert read(content) == rows
+
+
+@pytest.mark.parametrize("more_rows", [1, 20])
+def test_a_subtotal_is_pointed_out(read, notes, more_rows):
+    assert len(read("region,n\nNorth,1\nNorth Total,1\n" + "South,2\n" * more_rows)) == 2 + more_rows
+    assert notes == ["a.csv, line 3, may be a subtotal, but counts as data: North Total | 1."]
 
 
 def test_another_encoding_is_asked_for_and_then_read(read, tmp_path):
