@@ -9,7 +9,7 @@ import shlex
 from collections import defaultdict
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import takewhile
 
 from tools.policy.paths import has_wildcard, normal
@@ -52,12 +52,21 @@ class Rule:
     words: tuple[str, ...]
     closed: bool
 
-    @property
+    @cached_property
     def program(self) -> str:
         return self.words[0].rpartition("/")[2] if self.words else ""
 
+    @cached_property
+    def options(self) -> set[str]:
+        return _options(self.words[1:])
+
+    @cached_property
+    def operands(self) -> list[tuple[str, str]]:
+        """Each as it was written, and as a path."""
+        return [(word, normal(word)) for word in self.words[1:] if not word.startswith("-")]
+
     def allows(self, part: Part) -> bool:
-        words = (program_of(part.words[0]), *part.words[1:]) if part.words else ()
+        words = part.spelled_plainly
         if len(words) < len(self.words) or (self.closed and (part.fed or len(words) > len(self.words))):
             return False
         # A wildcard does not lead out of the folder that the rule names.
@@ -73,15 +82,14 @@ class Rule:
         """Wider than `allows`: the program in any folder, options in any order, other words in between."""
         if self.words and not (part.words and _matches(part.words[0].rpartition("/")[2], self.program)):
             return False
-        given, remaining = _options(part.words[1:]), iter(part.words[1:])
+        remaining = iter(part.arguments)
         return (
             all(any(_matches(each, named) for each in part.assignments) for named in self.assignments)
-            and all(any(_matches(each, named) for each in given) for named in _options(self.words[1:]))
             and all(
-                any(_matches(word, pattern) or _matches(normal(word), normal(pattern)) for word in remaining)
-                for pattern in self.words[1:]
-                if not pattern.startswith("-")
+                any(_matches(word, pattern) or _matches(path, named_path) for word, path in remaining)
+                for pattern, named_path in self.operands
             )
+            and all(any(_matches(each, named) for each in _options(part.words[1:])) for named in self.options)
             and not (self.closed and len(part.words) > len(self.words))
         )
 
