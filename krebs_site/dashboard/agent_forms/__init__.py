@@ -10,12 +10,12 @@ from django.db import transaction
 from agents.errors import Refused
 from agents.models import Agent
 from krebs_site.dashboard.agent_forms.allowance import Allowance
-from krebs_site.dashboard.agent_forms.conduct import ModelCalls, Strategy
+from krebs_site.dashboard.agent_forms.conduct import ModelCalls, Repository, Strategy
 from krebs_site.dashboard.agent_forms.confinement import Sandbox, Storage
 from krebs_site.dashboard.agent_forms.identity import Identity, Tools
 from krebs_site.dashboard.agent_forms.section import Section
 
-SECTIONS: list[type[Section]] = [Identity, Tools, Strategy, ModelCalls, Sandbox, Storage, Allowance]
+SECTIONS: list[type[Section]] = [Identity, Tools, Repository, Strategy, ModelCalls, Sandbox, Storage, Allowance]
 
 
 class AgentForm:

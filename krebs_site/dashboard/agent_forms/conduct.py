@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 
 from agents.behavior import Behavior
-from agents.forms.fields import form_for
+from agents.forms.fields import Prose, form_for
 from agents.providers.base import Fault
 from krebs_site.dashboard.agent_forms.identity import ModelName, refuse_unknown_models
 from krebs_site.dashboard.agent_forms.section import Section
@@ -25,6 +25,7 @@ StrategyFields: Any = form_for(
         "delegates": "Delegates, one to a line",
     },
 )
+RepositoryFields: Any = form_for(Behavior, {"own_branch": "Its own clone", "commit_author": "Author of commits"})
 ModelCallFields: Any = form_for(
     Behavior,
     {
@@ -38,6 +39,11 @@ ModelCallFields: Any = form_for(
 )
 
 
+def command(name: str, label: str) -> forms.Field:
+    widget = forms.Textarea({"rows": 2, "class": "mono growing", "spellcheck": "false", "autocapitalize": "off"})
+    return Prose(label=label, required=False, widget=widget, help_text=Behavior.model_fields[name].description or "")
+
+
 class Switches(Section):
     folded = True
 
@@ -46,6 +52,13 @@ class Switches(Section):
 
     def apply(self, values: dict[str, Any]) -> None:
         values["behavior"] = values.get("behavior", {}) | self.cleaned_data
+
+
+class Repository(Switches, RepositoryFields):
+    title = "Repository"
+
+    setup_command = command("setup_command", "Set-up command")
+    test_command = command("test_command", "Test command")
 
 
 class Strategy(Switches, StrategyFields):

@@ -2,6 +2,7 @@ from django.contrib.auth.models import Permission, User
 from playwright.sync_api import expect
 
 from agents import agent_files
+from agents.behavior import Behavior
 from agents.models import Agent
 from tests.support.forms import client_of, fields_of, submit
 
@@ -73,6 +74,21 @@ def test_saving_the_form_untouched_changes_nothing(make_agent, admin, tmp_path):
     before = agent_files.read(agent_files.write(agent))
     assert submit(client_of(admin), f"/agents/{agent.id}/settings/").status_code == 302
     assert agent_files.read(agent_files.write(Agent.objects.get())) == before
+
+
+def test_every_switch_and_limit_has_a_field(agent, admin):
+    pages = "".join(client_of(admin).get(f"/agents/{agent.id}/{page}/").text for page in ("settings", "policy/edit"))
+    assert [name for name in Behavior.model_fields if f'name="{name}"' not in pages] == []
+
+
+def test_how_it_works_in_a_repository_is_set_on_the_page(make_agent, admin):
+    agent, client = make_agent(behavior={"own_branch": True}), client_of(admin)
+    url = f"/agents/{agent.id}/settings/"
+    assert "Name &lt;name@example.com&gt;" in submit(client, url, commit_author="Ann <nowhere>").text
+
+    submit(client, url, own_branch=[], setup_command="cd web\r\nnpm ci", test_command="make test", commit_author="Ann")
+    wanted = {"setup_command": "cd web\nnpm ci", "test_command": "make test", "commit_author": "Ann"}
+    assert Agent.objects.get().behavior == wanted
 
 
 def test_someone_who_is_no_administrator_gets_only_what_they_may_choose(make_agent, tmp_path):
