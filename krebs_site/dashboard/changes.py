@@ -18,6 +18,7 @@ from krebs_site.dashboard.shell import Request, add_panel, visible_agent, visibl
 from krebs_site.downloads import changed_file
 from tools.snapshots import Change
 from tools.snapshots.records import printable
+from tools.snapshots.repositories import repository_of
 
 PAGE = 100
 # More diffs than this stay folded, and are worked out when they are opened.
@@ -36,8 +37,9 @@ def work_of(request: Request, run_id: UUID) -> Work:
 
 
 def listing(work: Work, changes: list[Change]) -> dict[str, Any]:
-    rows = [{"change": change, "path": printable(change.path)} for change in changes]
-    return {"run": work.run, "work": work, "rows": rows, "unfolded": len(work.changes) <= MOST_OPEN}
+    unfolded = work.files if len(work.files) <= MOST_OPEN else []
+    rows = [{"change": change, "path": printable(change.path), "unfolded": change in unfolded} for change in changes]
+    return {"run": work.run, "work": work, "rows": rows}
 
 
 @require_safe
@@ -80,7 +82,8 @@ def undo_page(request: Request, run_id: UUID) -> HttpResponse:
                 messages.success(request, "There was nothing to take back.")
             return redirect(started or work.run)
     preview = preview_undo(request.user, work)
-    operations = preview.plan.as_json()["operations"]
+    # A commit touches many files in `.git`, which must not bury the person's own.
+    operations = sorted(preview.plan.as_json()["operations"], key=lambda step: bool(repository_of(step["path"])))
     context = {
         "run": work.run,
         "work": work,

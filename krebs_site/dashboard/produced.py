@@ -23,6 +23,7 @@ from tools import snapshots
 from tools.backends.files import Files
 from tools.backends.reading import is_binary
 from tools.results import ToolError
+from tools.snapshots.repositories import repository_of
 
 MOST_LISTED = 50
 MOST_PICTURES = 6
@@ -82,8 +83,9 @@ def opened(request: Request, run: Run) -> tuple[Produced, BinaryIO, bool]:
 @require_safe
 def file_list(request: Request, run_id: UUID) -> HttpResponse:
     run = visible_run(request, run_id)
+    written = [file for file in produced_by(run).values() if not repository_of(file.path)]
     # The shallowest first, so that a report is not lost among a package's files.
-    files = sorted(produced_by(run).values(), key=lambda file: (file.path.count("/"), file.path))
+    files = sorted(written, key=lambda file: (file.path.count("/"), file.path))
     listed = files[:MOST_LISTED]
     pictures = [file for file in listed if file.is_picture][:MOST_PICTURES]
     context = {"run": run, "files": listed, "more": len(files) - len(listed), "pictures": pictures}

@@ -46,3 +46,9 @@ def test_tables_are_previewed_however_they_were_saved(client, agent, perform):
 
     for path in saved:
         assert client.get(f"/runs/{run.id}/files/view/", {"path": path}).context["table"] == CLEAN, path
+
+
+def test_the_insides_of_a_repository_are_not_listed(client, agent, perform):
+    run = perform(agent, [call("file.write", path=path, content="x") for path in ("app/.git/index", ".gitignore")])
+
+    assert [file.path for file in client.get(f"/runs/{run.id}/files/").context["files"]] == [".gitignore"]

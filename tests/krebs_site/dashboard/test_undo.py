@@ -33,3 +33,14 @@ def test_a_command_is_previewed_run_looked_at_and_undone(admin, make_agent, page
     assert [(tmp_path / name).read_text() for name in ("notes.txt", "new.txt")] == ["Keep me\n", "A person's\n"]
     page.goto(run.get_absolute_url())
     expect(page.locator("#timeline")).to_contain_text("admin undid this run")
+
+
+def test_a_persons_files_come_before_the_insides_of_a_repository(admin, agent, client, perform):
+    paths = [*(f".git/refs/heads/{number}" for number in range(6)), "prices.py"]
+    run = perform(agent, [call("file.write", path=path, content="x") for path in paths])
+    client.force_login(admin)
+
+    rows = client.get(f"/runs/{run.id}/changes/").context["rows"]
+    assert [row["path"] for row in rows if row["unfolded"]] == ["prices.py"]
+    operations = [step["path"] for step in client.get(f"/runs/{run.id}/undo/").context["operations"]]
+    assert operations[0] == "prices.py" and set(paths) <= set(operations)
