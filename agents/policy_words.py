@@ -9,6 +9,7 @@ from agents.models import Agent, Baseline
 from agents.policies import Document, baseline_document, build_policy, policy_document
 from tools import registry
 from tools.backends import description
+from tools.models.secrets import Grant
 from tools.policy import may_use
 from tools.policy.rules import Autonomy, ConfirmRule, PermissionLevel, Policy
 from tools.sandbox.settings import SandboxSettings
@@ -25,7 +26,8 @@ class Statement:
 
 
 def summary_of(agent: Agent) -> list[Statement]:
-    return summary(policy_document(agent), agent.toolsets, agent.backend)
+    granted = [Statement("Granted", text, items) for text, items in grants(agent)]
+    return summary(policy_document(agent), agent.toolsets, agent.backend) + granted
 
 
 def summary(document: Document, toolsets: Sequence[str], backend: dict[str, Any]) -> list[Statement]:
@@ -123,6 +125,17 @@ def network(policy: Policy, sandbox: SandboxSettings) -> Iterator[Said]:
     if not sandbox.network:
         yield "The sandbox’s network is switched off.", ()
     yield from listing("It never reaches", policy.forbidden_domains)
+
+
+def grants(agent: Agent) -> Iterator[Said]:
+    """Only names are read, so that no secret is decrypted."""
+    rows = Grant.objects.filter(agent_id=agent.id).order_by("connection__name", "secret__name", "tools")
+    databases = rows.exclude(connection=None).values_list("connection__name", flat=True).distinct("connection__name")
+    writable = list(databases.filter(writable=True))
+    yield from listing("It reads the databases", [name for name in databases if name not in writable])
+    yield from listing("It reads and changes the databases", writable)
+    secrets = rows.exclude(secret=None).values_list("secret__name", "tools")
+    yield from listing("It uses the secrets", [f"{name} in {tools}" for name, tools in secrets])
 
 
 def limits(values: Document) -> Iterator[Said]:

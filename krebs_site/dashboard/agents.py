@@ -40,6 +40,7 @@ def agent_page(request: Request, agent_id: UUID) -> HttpResponse:
         "agent": agent,
         "run_options": RunOptionsForm(),
         "page": page_of(request, listable(agent.runs.all()), size=20),
+        "roles": agent.roles.select_related("group").order_by("role", "group__name"),
         "state_changes": agent.state_changes.order_by("-id")[:5],
     }
     return render(request, "agents/agent.html", context)

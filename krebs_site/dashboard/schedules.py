@@ -3,7 +3,7 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.db.models import OuterRef, Subquery
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
@@ -15,9 +15,9 @@ from agents.actions import schedules
 from agents.errors import Invalid
 from agents.forms.fields import Lines
 from agents.lifecycle import AgentState
-from agents.models import Occurrence, Role, Schedule
+from agents.models import Agent, Occurrence, Role, Schedule
 from agents.runtime.health import scheduler_alive
-from krebs_site.dashboard.shell import Request, add_navigation, page_of, refusals_on
+from krebs_site.dashboard.shell import Request, add_agent_tab, add_navigation, page_of, refusals_on, visible_agent
 
 
 class ScheduleForm(forms.Form):
@@ -63,15 +63,21 @@ def visible_schedule(request: Request, schedule_id: UUID) -> Schedule:
     return get_object_or_404(visible.select_related("agent"), id=schedule_id)
 
 
-def schedule_list(request: Request) -> HttpResponse:
+def schedulable(request: Request) -> QuerySet[Agent]:
+    return agents_for(request.user, Role.OPERATOR).exclude(state=AgentState.TERMINATED)
+
+
+def schedule_list(request: Request, agent_id: UUID | None = None) -> HttpResponse:
+    agent = visible_agent(request, agent_id) if agent_id else None
     newest = Occurrence.objects.filter(schedule=OuterRef("id")).order_by("-due_at").values("id")[:1]
-    rows = Schedule.objects.filter(agent__in=agents_for(request.user)).annotate(last_id=Subquery(newest))
-    page = page_of(request, rows.select_related("agent"), "name")
+    rows = Schedule.objects.filter(agent__in=[agent] if agent else agents_for(request.user))
+    page = page_of(request, rows.annotate(last_id=Subquery(newest)).select_related("agent"), "name")
     occurrences = Occurrence.objects.select_related("run").in_bulk([schedule.last_id for schedule in page])
     for schedule in page:
         schedule.last = occurrences.get(schedule.last_id)
-    may_create = agents_for(request.user, Role.OPERATOR).exists()
-    return render(request, "schedules/list.html", {"page": page, "may_create": may_create})
+    may_create = (schedulable(request).filter(id=agent.id) if agent else schedulable(request)).exists()
+    context = {"agent": agent, "page": page, "may_create": may_create}
+    return render(request, "schedules/agent.html" if agent else "schedules/list.html", context)
 
 
 def schedule_page(request: Request, schedule_id: UUID) -> HttpResponse:
@@ -83,8 +89,7 @@ def schedule_page(request: Request, schedule_id: UUID) -> HttpResponse:
 
 def create(request: Request) -> HttpResponse:
     form: Any = NewScheduleForm(request.POST or None, initial={"agent": request.GET.get("agent")})
-    agents = agents_for(request.user, Role.OPERATOR).exclude(state=AgentState.TERMINATED)
-    form.fields["agent"].queryset = agents.order_by("name")
+    form.fields["agent"].queryset = schedulable(request).order_by("name")
     if form.is_valid():
         with refusals_on(form):
             return redirect(schedules.create_schedule(request.user, **form.cleaned_data))
@@ -136,5 +141,7 @@ urlpatterns = [
     path("schedules/<uuid:schedule_id>/run/", run_now, name="schedule-run"),
     path("schedules/<uuid:schedule_id>/switch/", switch, name="schedule-switch"),
     path("schedules/<uuid:schedule_id>/delete/", delete, name="schedule-delete"),
+    path("agents/<uuid:agent_id>/schedules/", schedule_list, name="agent-schedules"),
 ]
 add_navigation("Schedules", "schedules", icon="clock", order=50)
+add_agent_tab("Schedules", "agent-schedules", order=52)

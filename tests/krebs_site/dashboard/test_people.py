@@ -56,3 +56,11 @@ def test_the_team_over_rest(admin, agent, api, api_as):
     assert lead.post("/api/v1/runs/", task).status_code == 403
     assert lead.patch(f"/api/v1/people/{invited['id']}/", {"administrator": True}).status_code == 403
     assert api.patch(f"/api/v1/people/{admin.id}/", {"active": False}).status_code == 409
+
+
+def test_an_agents_page_says_who_has_a_role_with_it(admin, agent, client, person_with):
+    client.force_login(admin)
+    assert "With no group." in client.get(agent.get_absolute_url()).text
+
+    group = person_with(agent, "approver").groups.get()
+    assert f"<dt>Approvers</dt><dd>{group.name}</dd>" in client.get(agent.get_absolute_url()).text

@@ -2,9 +2,12 @@ from playwright.sync_api import expect
 
 from agents.actions.policies import remember_rules
 from agents.models import Agent
+from agents.policy_words import summary_of
 from krebs_site.dashboard.explain_form import CallForm
 from tests.support.forms import client_of, submit
 from tools import registry
+from tools.models.connections import DatabaseConnection
+from tools.models.secrets import Secret
 
 
 def test_a_policy_is_read_tried_edited_and_restored(admin, agent, open_page):
@@ -57,3 +60,20 @@ def test_every_tool_can_be_tried_with_its_fields_left_empty(admin, agent):
         shown = {field.html_name: field.initial or "" for field in CallForm(tool)}
         answer = client.post(f"/agents/{agent.id}/policy/explain/", {"tool": tool.id} | shown)
         assert 'id="verdict"' in answer.text or "Invalid arguments" in answer.text, tool.id
+
+
+def test_the_summary_names_what_was_granted(admin, agent, make_agent):
+    sales, staging = (DatabaseConnection.objects.create(name=name, database=name) for name in ("sales", "staging"))
+    for database, writable in ((sales, False), (staging, False), (staging, True)):
+        database.grants.create(agent_id=agent.id, tools="code.sql", writable=writable)
+    sales.grants.create(agent_id=make_agent().id, tools="code.sql", writable=True)
+    secret = Secret.objects.create(name="GITHUB_TOKEN", value="not-for-the-page")
+    secret.grants.create(agent_id=agent.id, tools="git.publish")
+
+    assert {each.text: each.items for each in summary_of(agent) if each.topic == "Granted"} == {
+        "It reads the databases": ["sales"],
+        "It reads and changes the databases": ["staging"],
+        "It uses the secrets": ["GITHUB_TOKEN in git.publish"],
+    }
+    page = client_of(admin).get(f"/agents/{agent.id}/policy/").text
+    assert "GITHUB_TOKEN" in page and secret.value not in page

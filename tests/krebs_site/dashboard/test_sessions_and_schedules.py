@@ -24,6 +24,21 @@ def test_pages_show_text_as_text_and_only_to_those_with_a_role(admin, agent, cli
     assert not any("&lt;script" in client.get(url).text for url in lists)
 
 
+def test_an_agent_has_a_tab_of_its_own_schedules(admin, agent, make_agent, client, person_with):
+    own = create_schedule(admin, agent, task="Count the orders", cron="@daily")
+    create_schedule(admin, make_agent(), task="Count the refunds", cron="@daily")
+
+    for user, may_create in (
+        (admin, True),
+        (person_with(agent, "operator"), True),
+        (person_with(agent, "viewer"), False),
+    ):
+        client.force_login(user)
+        page = client.get(f"/agents/{agent.id}/schedules/")
+        assert page.context["page"].items == [own]
+        assert (f"/schedules/new/?agent={agent.id}" in page.text) == may_create
+
+
 def test_models_are_offered_by_their_full_names(admin, agent, client):
     client.force_login(admin)
 
