@@ -6,6 +6,7 @@ from django.http import HttpRequest
 
 from agents.access import is_administrator
 from agents.actions.lanes import HIGHEST_LIMIT, set_lane_limit
+from agents.admin.base import ReadOnlyAdmin
 from agents.lanes import LaneLoad, lane_loads
 from agents.models import Lane
 
@@ -21,7 +22,7 @@ def load_of(lane: Lane) -> LaneLoad:
 
 
 @admin.register(Lane)
-class LaneAdmin(admin.ModelAdmin):
+class LaneAdmin(ReadOnlyAdmin):
     form = LaneForm
     fields = ("name", "limit", "working", "queued", "longest_wait", "mean_wait")
     list_display = fields
@@ -47,9 +48,3 @@ class LaneAdmin(admin.ModelAdmin):
 
     def has_change_permission(self, request: HttpRequest, obj: Lane | None = None) -> bool:
         return is_administrator(request.user)
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Lane | None = None) -> bool:
-        return False

@@ -2,7 +2,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
 
-from agents.access import is_administrator
+from agents.access import reads_everything
 from krebs_site.dashboard.shell import Request, add_navigation
 
 
@@ -12,4 +12,4 @@ def navigation(request: Request) -> HttpResponse:
 
 
 urlpatterns = [path("navigation/", navigation, name="navigation")]
-add_navigation("Admin", "admin:index", icon="settings", order=900, visible=is_administrator)
+add_navigation("Admin", "admin:index", icon="settings", order=900, visible=reads_everything)

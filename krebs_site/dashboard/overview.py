@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import timedelta
 
-from django.db.models import Sum
+from django.db.models import Q, Sum
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
@@ -15,7 +15,7 @@ from agents.access import agents_for, is_administrator, reads_everything, with_l
 from agents.budget.money import ZERO, dollars
 from agents.lanes import lane_loads
 from agents.lifecycle import AgentState, RunStatus
-from agents.models import Run
+from agents.models import Confirmation, Role, Run
 from agents.models.ledger import SPENDING, LedgerEntry
 from agents.runtime.health import live_processes
 from krebs_site.dashboard.cards import cards_of, visible_requests
@@ -35,13 +35,15 @@ def overview(request: Request) -> HttpResponse:
     runs = Run.objects.filter(agent__in=agents).order_by("-created_at")
     live, failed = runs.filter(finished_at=None), runs.filter(status=RunStatus.FAILED, created_at__gte=since)
     waiting = visible_requests(user).filter(status="pending").order_by("created_at").defer("rehearsal")
+    answers = Q(kind=Confirmation.Kind.QUESTION, agent__in=agents_for(user, Role.OPERATOR))
+    decidable = waiting.filter(Q(agent__in=agents_for(user, Role.APPROVER)) | answers)
     living = list(with_live_statuses(agents.exclude(state=AgentState.TERMINATED)).only("state", "model"))
     spending = LedgerEntry.objects.filter(kind__in=SPENDING, created_at__gte=since)
     if not reads_everything(user):
         spending = spending.filter(agent__in=agents)
     processes = list(live_processes().order_by("-role", "name"))
     context = {
-        "cards": cards_of(user, waiting[:MOST_ROWS]),
+        "cards": cards_of(user, decidable[:MOST_ROWS]),
         "waiting": waiting.count(),
         "live": [(run, WAITS_FOR.get(run.waiting_for, "")) for run in listable(live)[:MOST_ROWS]],
         "live_count": live.count(),

@@ -33,3 +33,18 @@ def test_it_counts_only_the_agents_that_a_person_may_see(client, agent, make_age
     figures = [page.context[name] for name in ("waiting", "live_count", "failed_count", "spent", "states", "lanes")]
     assert figures == [0, 0, 0, "$0.00", [("ready", 1)], []]
     assert client.get("/trends/?days=14").text.count("Nothing yet") == 4
+
+
+def test_only_what_a_person_can_decide_needs_them(client, agent, perform, person_with):
+    perform(agent, call("code.shell", command="true"))
+    perform(agent, call("person.ask", question="Which one?"))
+
+    needed = {"viewer": [], "operator": ["person.ask"], "approver": ["code.shell", "person.ask"]}
+    for role, tools in needed.items():
+        client.force_login(person_with(agent, role))
+        page = client.get("/")
+        assert [card.request.tool for card in page.context["cards"]] == tools
+        assert "no role with any agent" not in page.text
+
+    client.force_login(person_with(agent))
+    assert "no role with any agent" in client.get("/").text
