@@ -16,7 +16,7 @@ from agents.access import agents_for, has_role
 from agents.actions.attachments import with_attachments
 from agents.actions.ratings import rate_run
 from agents.actions.runs import cancel_run, pause_run, resume_run, send_message
-from agents.lifecycle import RunStatus
+from agents.lifecycle import FINISHED, RunStatus
 from agents.models import Role, Run
 from agents.runtime.health import live_workers
 from krebs_site.dashboard.cards import cards_of, visible_requests
@@ -43,8 +43,12 @@ class RunFilter(AgentFilter):
     kind = forms.ChoiceField(choices=[("", "Any kind"), *Run.Kind.choices])
 
     def narrow(self, rows: QuerySet) -> QuerySet:
-        if self.chosen.get("status") == "live":
-            return rows.filter(finished_at=None, **{k: v for k, v in self.chosen.items() if k != "status"})
+        status = self.chosen.get("status")
+        if status and status not in FINISHED:
+            # Live runs have an index, which a status has not.
+            rows = rows.filter(finished_at=None)
+        if status == "live":
+            return rows.filter(**{name: value for name, value in self.chosen.items() if name != "status"})
         return super().narrow(rows)
 
 

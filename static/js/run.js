@@ -79,5 +79,7 @@ on("output", ({ execution, text }) => {
 });
 
 timeline.addEventListener("click", ({ target }) => target.id === "earlier" && showEarlier(target));
+// The socket may have opened, and told of events, before this script had loaded.
+if ("connected" in document.body.dataset) advance();
 scrollBy(0, Math.max(overhang(), 0));
 timeline.querySelector(".request")?.scrollIntoView({ block: "nearest" });

@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect
 
-from agents.actions.runs import start_run
+from agents.actions.runs import cancel_run, start_run
 from agents.models import Run
 from tests.support.runs import reaches
 from tests.support.scripted_model import call, script
@@ -116,3 +116,25 @@ def test_a_refusal_reaches_the_page_in_words(client, agent, perform):
 
     assert answer.status_code == 409
     assert json.loads(answer["Krebs-Messages"]) == [{"level": "error", "text": "This run is completed already."}]
+
+
+def test_the_list_is_narrowed_by_status(admin, agent, client, perform):
+    done, waiting = perform(agent, "Done."), perform(agent, call("code.shell", command="true"))
+    client.force_login(admin)
+
+    for status, runs in {"": [waiting, done], "live": [waiting], "waiting": [waiting], "completed": [done]}.items():
+        assert client.get("/runs/", {"status": status, "agent": agent.id}).context["page"].items == runs
+
+
+def test_what_happens_while_the_pages_script_loads_is_not_missed(admin, agent, perform, open_page):
+    run, page, held = perform(agent, call("code.shell", command="true")), open_page(admin), []
+    page.add_init_script("setInterval = () => {}")  # Polling would catch up in the end.
+    page.route("**/js/run*.js", lambda route: held.append(route))
+    with page.expect_websocket() as socket:
+        page.goto(run.get_absolute_url(), wait_until="commit")
+    expect(page.locator("body[data-connected]")).to_be_attached()
+    with socket.value.expect_event("framereceived", lambda frame: '"events"' in frame):
+        cancel_run(admin, run)
+
+    held[0].continue_()
+    expect(page.locator("#run-head")).to_contain_text("Cancelled")
