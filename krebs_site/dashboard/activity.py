@@ -35,7 +35,7 @@ class ActivitySearch(RecordSearch):
     tool = forms.ChoiceField(choices=tool_choices)
     path = forms.CharField(max_length=4096)
     host = forms.CharField(max_length=300)
-    verdict = forms.ChoiceField(choices=[("", "Any"), ("allow", "Allowed"), ("ask", "Asked"), ("deny", "Denied")])
+    verdict = forms.ChoiceField(choices=[("", "Any"), ("allow", "Allowed"), ("ask", "Asked"), ("deny", "Refused")])
     run = forms.UUIDField(widget=forms.HiddenInput)
 
 

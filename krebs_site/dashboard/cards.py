@@ -66,6 +66,11 @@ class Card:
         return "Question" if self.is_question else tool.name if tool else self.request.tool
 
     @property
+    def outcome(self) -> str:
+        answered = self.is_question and self.request.status == Confirmation.Status.APPROVED
+        return "answered" if answered else self.request.status
+
+    @property
     def icon(self) -> str:
         return icon_of(self.request.tool)
 
@@ -162,7 +167,7 @@ def decide(request: Request, request_id: UUID) -> HttpResponse:
     if asked.pending or "inbox" not in posted:
         return back(request)
     card = Card(asked, Powers(request.user))
-    messages.success(request, f"{asked.get_status_display()}: {card.title}. {card.gist[:60]}")
+    messages.success(request, f"{card.outcome.capitalize()}: {card.title}. {card.gist[:60]}")
     return redirect(f"{reverse('inbox-next', args=[asked.id])}?{posted['inbox']}")
 
 

@@ -27,7 +27,7 @@ register.filter(may_change)
 register.filter("exact", money.plain)
 
 TONES = {
-    "good": "ready completed approved added achieved done active",
+    "good": "ready completed approved answered added achieved done active",
     "accent": "thinking busy running creating initializing",
     "warn": "waiting pending stopping modified medium",
     "bad": "failed error hanging orphaned denied deleted dangerous refused blocked",

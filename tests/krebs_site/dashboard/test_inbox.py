@@ -175,3 +175,12 @@ def test_an_edit_keeps_types_and_untouched_bytes():
     for typed in ("four", "true", '"4"'):
         with pytest.raises(Invalid, match="count must be a number"):
             edited(values, {"argument.count": typed})
+
+
+def test_a_question_is_said_to_be_answered_and_not_approved(make_agent, client, perform):
+    (asked,) = pending(perform(make_agent(), call("person.ask", question="Which one?")))
+
+    answer = {"digest": asked.digest, "choice": "The first", "inbox": ""}
+    assert "Answered: Question" in client.post(f"/inbox/{asked.id}/decide/", answer, follow=True).text
+    history = client.get("/inbox/?history=1").text
+    assert "Answered" in history and "Approved" not in history
