@@ -1,12 +1,15 @@
 """Pages with 1,000 and with 1,000,000 executions, and the page of a run of 20 and of 2,000 steps.
 
-Both runs go through the real loop. The executions are copies of a short run's, with their runs, sessions and requests,
-spread over 90 days. Times are the server's, from the request to the last byte.
+Both runs go through the real loop. The executions are copies of a run of five steps, with its session and a request,
+spread over 90 days, so that the lists are full at either size. The sizes are two databases, measured in turn so that
+other load on the machine falls on both. Times are the server's, from the request to the last byte.
 """
 
 import os
 import statistics
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 from django.db import connection
@@ -15,9 +18,11 @@ from django.test.utils import CaptureQueriesContext
 from benchmarks.scratch_database import scratch_database
 from tests.support.scripted_model import ScriptedModel, call, script
 
-FEW_EXECUTIONS, FEW_STEPS = 1000, 20
+FEW_EXECUTIONS, FEW_STEPS, COPIED_STEPS = 1000, 20, 5
+ROUNDS = 3
 TARGET_RATIO = 2
-LISTS = ["/", "/inbox/", "/inbox/?history=1", "/runs/", "/runs/?status=failed", "/runs/?kind=scheduled", "/agents/"]
+LISTS = ["/", "/inbox/", "/inbox/?history=1", "/runs/", "/runs/?status=failed", "/runs/?status=paused", "/agents/"]
+LISTS += ["/runs/?status=cancelled", "/runs/?kind=scheduled"]
 LISTS += ["/activity/", "/activity/?verdict=deny", "/activity/?path=3.txt", "/activity/?path=absent"]
 LISTS += ["/admin/agents/execution/", "/sessions/", "/api/v1/executions/", "/api/v1/runs/"]
 # Read apart from the overview, since they add up every row of their period.
@@ -33,12 +38,21 @@ def performed(admin, agent, *turns):
     worker.work()
     worker.stop()
     run.refresh_from_db()
-    assert run.status in ("completed", "waiting"), run.error
     return run
 
 
 def reading(steps: int) -> dict:
     return {"text": "Next, **page {n}**.", "tools": [call("file.read", path="{n}.txt")], "repeat": steps}
+
+
+def run_of(admin, agent, steps: int):
+    """It ends at its limit. A small window has its history compacted, or the time would grow with its square."""
+    from agents.actions.agents import update_agent
+
+    update_agent(admin, agent, behavior={"max_steps": steps, "context_window": 20_000})
+    run = performed(admin, agent, reading(steps + 1))
+    assert run.steps == steps, run.error
+    return run
 
 
 def copy_rows(rows, numbers: range, **changes: str) -> None:
@@ -54,32 +68,55 @@ def copy_rows(rows, numbers: range, **changes: str) -> None:
         )
 
 
+@contextmanager
+def bulk_loading(*models) -> Iterator[None]:
+    """Indexes are built once at the end, and foreign keys go unchecked: row by row, both take many minutes."""
+    with connection.cursor() as cursor:
+        cursor.execute("SET session_replication_role = replica; SET maintenance_work_mem = '512MB'")
+        cursor.execute(
+            "SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid) FROM pg_index"
+            " WHERE indrelid = ANY(%s::regclass[]) AND NOT indisunique",
+            [[model._meta.db_table for model in models]],
+        )
+        indexes = dict(cursor.fetchall())
+        cursor.execute(f"DROP INDEX {', '.join(indexes)}")
+        yield
+        for statement in (*indexes.values(), "VACUUM ANALYZE", "RESET ALL"):
+            cursor.execute(statement)
+
+
 def grow(run, asked, executions: int) -> None:
     from agents.models import Confirmation, Execution, Run, Session
 
-    numbers = range(Run.objects.count(), Run.objects.count() + (executions - Execution.objects.count()) // FEW_STEPS)
+    first = Run.objects.count()
+    numbers = range(first, first + (executions - Execution.objects.count()) // COPIED_STEPS)
     run_id, session_id = "md5('run' || n)::uuid", "md5('session' || n)::uuid"
     moment = "now() - mod(n * 0.618034, 1) * interval '90 days'"
-    status = "CASE mod(n, 20) WHEN 0 THEN 'failed' ELSE status END"
-    copy_rows(Session.objects.filter(id=run.session_id), numbers, id=session_id, key="key || n", created_at=moment)
-    copy_rows(
-        Run.objects.filter(id=run.id), numbers, id=run_id, session_id=session_id, created_at=moment, status=status
-    )
-    copy_rows(run.executions.all(), numbers, execution_id="gen_random_uuid()", task_id=run_id, created_at=moment)
-    copy_rows(
-        Confirmation.objects.filter(id=asked.id),
-        numbers,
-        id="gen_random_uuid()",
-        run_id=run_id,
-        status="'approved'",
-        created_at=moment,
-    )
+    status = "CASE mod(n, 3) WHEN 0 THEN 'failed' ELSE status END"
+    sessions, runs = Session.objects.filter(id=run.session_id), Run.objects.filter(id=run.id)
+    requests = Confirmation.objects.filter(id=asked.id)
+    with bulk_loading(Session, Run, Execution, Confirmation):
+        copy_rows(sessions, numbers, id=session_id, key="key || n", created_at=moment, updated_at=moment)
+        copy_rows(runs, numbers, id=run_id, session_id=session_id, created_at=moment, status=status)
+        copy_rows(run.executions.all(), numbers, execution_id="gen_random_uuid()", task_id=run_id, created_at=moment)
+        copy_rows(requests, numbers, id="gen_random_uuid()", run_id=run_id, status="'approved'", created_at=moment)
+
+
+def use_database(name: str) -> None:
+    connection.close()
+    connection.close_pool()
+    connection.settings_dict["NAME"] = name
+
+
+def copy_database(source: str, name: str) -> None:
+    use_database("postgres")
     with connection.cursor() as cursor:
-        cursor.execute("VACUUM ANALYZE")
+        cursor.execute(f"CREATE DATABASE {name} TEMPLATE {source}")
+    use_database(source)
 
 
-def measure(client, url: str, repeats: int) -> tuple[float, int]:
-    """Median milliseconds, and queries."""
+def measure(client, url: str, repeats: int) -> tuple[list[float], int]:
+    """Milliseconds, and queries."""
     client.get(url)
     with CaptureQueriesContext(connection) as queries:
         assert client.get(url).status_code == 200, url
@@ -88,45 +125,55 @@ def measure(client, url: str, repeats: int) -> tuple[float, int]:
         start = time.perf_counter()
         client.get(url)
         times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times), count
+    return times, count
 
 
-def report(name: str, small: tuple[float, int], large: tuple[float, int]) -> None:
-    times = f"{small[0]:7.1f} ms {large[0]:7.1f} ms   ratio {large[0] / small[0]:5.2f}"
-    print(f"{name:<26} {times}   queries {small[1]} and {large[1]}")
+def compare(client, name: str, repeats: int, *sides: tuple[str, str]) -> None:
+    """Each of the two sides is a database and an address."""
+    times, counts = [[], []], [0, 0]
+    for side, (database, url) in [*enumerate(sides)] * ROUNDS:
+        use_database(database)
+        taken, counts[side] = measure(client, url, repeats)
+        times[side] += taken
+    small, large = map(statistics.median, times)
+    figures = f"{small:7.1f} ms {large:7.1f} ms   ratio {large / small:5.2f}"
+    print(f"{name:<26} {figures}   queries {counts[0]} and {counts[1]}", flush=True)
 
 
 @click.command(help=__doc__)
 @click.option("--executions", default=1_000_000)
 @click.option("--steps", default=2000)
-@click.option("--repeats", default=30)
+@click.option("--repeats", default=5, help="In each of the rounds.")
 def main(executions: int, steps: int, repeats: int) -> None:
-    model = ScriptedModel(keep_bodies=False).start()
+    began, model = time.monotonic(), ScriptedModel(keep_bodies=False).start()
     os.environ.update(ANTHROPIC_API_KEY="unused", ANTHROPIC_BASE_URL=model.url, KREBS_EMBEDDER="none")
     with scratch_database():
         from django.test import Client
 
-        from agents.actions.agents import update_agent
         from agents.actions.setup import prepare_site
 
         admin, client = prepare_site(), Client(HTTP_HOST="localhost")
         client.force_login(admin)
-        agent = update_agent(admin, admin.agents.get(), behavior={"max_steps": steps + 1})
-        for number in range(steps):
+        agent = admin.agents.get()
+        for number in range(max(steps, FEW_STEPS)):
             (agent.workspace.root / f"{number}.txt").write_text(f"Page {number}\n" * 10)
-        short = performed(admin, agent, reading(FEW_STEPS))
+        copied = performed(admin, agent, reading(COPIED_STEPS))
+        assert copied.status == "completed", copied.error
         asked = performed(admin, agent, call("code.shell", command="true")).confirmations.get()
         urls = {url: url for url in LISTS} | {"an agent": agent.get_absolute_url()} | {url: url for url in CHARTS}
 
-        grow(short, asked, FEW_EXECUTIONS)
-        few = {name: measure(client, url, repeats) for name, url in urls.items()}
-        long = performed(admin, agent, reading(steps))
-        grow(short, asked, executions)
+        few, many = "few", connection.settings_dict["NAME"]
+        grow(copied, asked, FEW_EXECUTIONS)
+        copy_database(many, few)
+        short, long = (run_of(admin, agent, count) for count in (FEW_STEPS, steps))
+        print(f"Ran {steps:,} steps after {time.monotonic() - began:.0f} s", flush=True)
+        grow(copied, asked, executions)
+        print(f"Filled the database after {time.monotonic() - began:.0f} s\n")
         print(f"{FEW_EXECUTIONS:,} against {executions:,} executions (target ratio {TARGET_RATIO}, charts aside)")
         for name, url in urls.items():
-            report(name, few[name], measure(client, url, repeats))
+            compare(client, name, repeats, (few, url), (many, url))
         print(f"\n{FEW_STEPS} against {steps:,} steps")
-        report("a run", *(measure(client, run.get_absolute_url(), repeats) for run in (short, long)))
+        compare(client, "a run", repeats, *((many, run.get_absolute_url()) for run in (short, long)))
     model.stop()
 
 
