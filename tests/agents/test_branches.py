@@ -60,6 +60,7 @@ def test_a_run_works_in_a_clone_and_ends_with_a_patch_that_applies(fixer, perfor
 
     assert run.status == "completed", run.error
     assert [each.success for each in calls(run)] == [False, True, True, True]
+    assert calls(run)[0].changes == []
     assert "Prices are in cents." in str(model_server.last_request["system"])
     assert state_of(repository) == before
     assert (run.branch.base_branch, run.branch.uncommitted_files, len(run.branch.commits)) == ("main", 2, 1)
@@ -93,6 +94,16 @@ def test_a_tracked_file_that_is_hidden_stops_no_stash_and_counts_as_no_change(fi
     run = perform(fixer, sh("echo more >> AGENTS.md && git stash -q && git stash pop -q && git status --short"))
     assert calls(run)[0].text == " M AGENTS.md\n"
     assert run.branch.uncommitted_files == 2 and ".env" not in run.branch.diff
+
+
+def test_a_submodule_is_checked_out_in_the_clone(fixer, perform, repository, tmp_path):
+    library = tmp_path / "library"
+    git(tmp_path, "clone", repository, library)
+    git(repository, "-c", "protocol.file.allow=always", "submodule", "add", library, "vendor/my lib")
+    git(repository, "commit", "-m", "Add a library", ".gitmodules", "vendor/my lib")
+    git(repository / "vendor/my lib", "rm", "AGENTS.md"), git(repository / "vendor/my lib", "commit", "-m", "Later")
+    run = perform(fixer, sh("cat vendor/*/AGENTS.md; git status --short"))
+    assert (calls(run)[0].text, run.branch.commits) == ("Prices are in cents.\n", [])
 
 
 def test_attachments_reach_the_clone_and_stay_out_of_the_commit(fixer, admin, worker, repository):

@@ -1,7 +1,7 @@
 """Clones a workspace's last commit onto a new branch. The workspace is read-only meanwhile."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tools.context import ToolContext
@@ -9,7 +9,8 @@ from tools.git.scripts import run_script
 from tools.handback import read_report
 from tools.results import ToolError
 from tools.sandbox import exchange
-from tools.sandbox.settings import Mount
+from tools.sandbox.borrowing import borrowed
+from tools.sandbox.settings import Mount, StandInSettings
 
 # The folder may hold a person's attachments already, or what an interrupted try left.
 CLONE = r"""
@@ -21,15 +22,30 @@ printf '%s\n' "$base" "$(git branch --show-current)" "$(git config --get remote.
     "$(git status --porcelain -- . ':(exclude,attr:filter=hidden)' | wc -l)" > "$facts"
 
 rm -rf "$clone/.git"
-git clone --quiet --bare --no-local --upload-pack 'git -c safe.directory="*" upload-pack' . "$clone/.git"
+export clone upload='git -c safe.directory="*" upload-pack'
+git clone --quiet --bare --no-local --upload-pack "$upload" . "$clone/.git"
 mkdir -p "$clone/.git/info"
 { cat .git/info/exclude 2>/dev/null || true; printf '\n/attachments/\n__pycache__/\n'; } > "$clone/.git/info/exclude"
+export original=$PWD
 cd "$clone"
 git config core.bare false
 git config --remove-section remote.origin
 git checkout --quiet --force -B "$branch" "$base"
 # Git cannot write to a hidden file, and `git stash` or `git reset --hard` would stop there.
 git ls-files -z ':(attr:filter=hidden)' | git update-index -z --skip-worktree --stdin
+
+# Each submodule that is checked out, at the commit that its parent names. One that lacks that commit stays empty.
+cd "$original"
+[ -f .gitmodules ] || exit 0
+git submodule foreach --quiet --recursive '
+    unset GIT_DIR GIT_PROTOCOL_FROM_USER
+    to=$clone/$displaypath
+    [ "$(realpath -e "$to")" = "$(realpath "$clone")/$displaypath" ] || exit 0
+    commit=$(git -C "$clone${toplevel#"$original"}" rev-parse --quiet --verify "HEAD:$sm_path") || exit 0
+    rm -rf "$to"
+    git clone --quiet --no-local --no-checkout --upload-pack "$upload" . "$to" &&
+        git -C "$to" checkout --quiet --detach "$commit" || { rm -rf "$to"; mkdir "$to"; }
+' || true
 """
 COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -50,5 +66,9 @@ def clone(context: ToolContext, into: Path, branch: str) -> Origin:
         facts = (read_report(folder / "facts") or b"").decode(errors="replace").split("\n")[:-1]
     if len(facts) != 4 or not COMMIT_ID.fullmatch(facts[0]):
         raise ToolError("Git did not say how the repository stands.")
+    # The folders that borrowed packages lie on would otherwise count among the first command's changes.
+    original = context.workspace.resolve()
+    for each in borrowed(replace(context, workspace=into, sandbox=StandInSettings(stands_for=str(original)))):
+        (into / Path(each.source).relative_to(original)).mkdir(exist_ok=True)
     base, base_branch, remote, uncommitted = facts
     return Origin(base, base_branch, re.sub(r"(?<=://)[^/]*@", "", remote), int(uncommitted))
