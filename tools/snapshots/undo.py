@@ -4,6 +4,7 @@ import io
 import os
 import stat
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from uuid import UUID
 
@@ -16,6 +17,8 @@ from tools.snapshots.sources import Source, sources_of
 from tools.snapshots.store import content_of
 from tools.snapshots.taking import take
 from tools.snapshots.undo_plan import Operation, UndoPlan, is_folder, plan_from
+
+FILES_AT_ONCE = 8
 
 
 def roll_back(context: ToolContext, snapshot: Snapshot) -> None:
@@ -38,16 +41,29 @@ def perform(context: ToolContext, plan: UndoPlan) -> None:
                 if step.present and (not step.wanted or step.wanted.kind != step.present.kind):
                     with reported(context, step), suppress(FileNotFoundError):
                         source.storage.delete(path)
-            for path, step in steps.items():
-                if step.wanted:
-                    with reported(context, step):
-                        restore(context.workspace_id, source, path, step.wanted)
+            restore_all(context, source, steps)
         if isinstance(source.storage, FilesystemBackend):
             # Last and innermost first, since a folder's own mode may forbid filling it.
             for path, step in reversed(steps.items()):
                 if step.wanted and is_folder(step.wanted):
                     with reported(context, step):
                         source.storage.set_folder_attributes(path, step.wanted.mode, step.wanted.owner)
+
+
+def restore_all(context: ToolContext, source: Source, steps: dict[str, Operation]) -> None:
+    def put_back(path: str) -> None:
+        if wanted := steps[path].wanted:
+            with reported(context, steps[path]):
+                restore(context.workspace_id, source, path, wanted)
+
+    on_disk = isinstance(source.storage, FilesystemBackend)
+    files = {path for path, step in steps.items() if on_disk and step.wanted and step.wanted.kind == "file"}
+    for path in steps:
+        if path not in files:
+            put_back(path)
+    # Most of the time goes on waiting for the disk, which commits several files as fast as one.
+    with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
+        list(pool.map(put_back, sorted(files)))
 
 
 def restore(workspace_id: UUID, source: Source, path: str, entry: Entry) -> None:
