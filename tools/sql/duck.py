@@ -71,7 +71,10 @@ def _connect(job: Job) -> duckdb.DuckDBPyConnection:
 def _answer(connection: duckdb.DuckDBPyConnection, job: Job, notes: list[str]) -> Answer:
     statements = connection.extract_statements(job.query)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-        raise ToolError("Files take one statement that reads, such as SELECT or DESCRIBE. To keep it, use save_as.")
+        pivot = " A PIVOT must list its values: ON year IN (2025, 2026)." if "pivot" in job.query.lower() else ""
+        raise ToolError(
+            f"Files take one statement that reads, such as SELECT or DESCRIBE. To keep it, use save_as.{pivot}"
+        )
     # Models write read_csv('a.csv') by habit. With no options, it asks for what the bare name gives.
     query = _PLAIN_READ_CSV.sub(r" \1", job.query)
     for name in _sheets_in(connection, query):
@@ -96,6 +99,8 @@ def _sheets_in(connection: duckdb.DuckDBPyConnection, query: str) -> list[str]:
     def notice(node: dict[str, Any]) -> dict[str, Any]:
         if node.get("type") == "BASE_TABLE":
             name = ".".join(filter(None, (node.get(part) for part in ("catalog_name", "schema_name", "table_name"))))
+            if name.lower().endswith((".xlsx", ".xls", ".ods")):
+                raise ToolError(f"{name} is a workbook. Turn the sheet into a CSV file first, with a script.")
             if _SHEET.fullmatch(name):
                 if name != node["table_name"]:
                     raise ToolError(f"Put the file's name in quotes: '{name}'.")

@@ -23,6 +23,11 @@ def test_path_rules_bind_a_query(context, tmp_path, query):
     assert "hidden-value" not in failure(ask(context, query.format(tmp_path / "outside.txt")))
 
 
+def test_a_workbook_and_an_open_pivot_are_refused_with_the_way_out(context):
+    assert "into a CSV file" in failure(ask(context, "FROM 'Sales.XLSX'"))
+    assert "must list its values" in failure(ask(context, "PIVOT (SELECT 1 a, 2 b) ON a USING sum(b)"))
+
+
 def test_only_save_as_writes(context):
     context.policy = Policy(read_only_paths=("data",))
     assert "save_as" in failure(ask(context, "COPY (SELECT 1) TO 'a.csv'"))
