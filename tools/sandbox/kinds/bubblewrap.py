@@ -53,7 +53,10 @@ class Bubblewrap(Local):
 
             for path, text in _identity_files(plan.home).items():
                 arguments += ["--file", passed(memory_file(text.encode())), path]
-            for area in outermost_first([*plan.system, *plan.areas]):
+            copied = list(filter(_is_setting, plan.system))
+            for area in copied:
+                arguments += ["--file", passed(os.open(area.source, os.O_RDONLY)), str(area.target)]
+            for area in outermost_first([*(area for area in plan.system if area not in copied), *plan.areas]):
                 target = str(area.target)
                 if area.access == Access.HIDDEN and area.source.is_dir():
                     arguments += ["--perms", "0444" if area.sealed else "0755", "--tmpfs", target]
@@ -70,6 +73,12 @@ class Bubblewrap(Local):
         # The kernel counts these for each user namespace, threads included. It does not bind root.
         started.order = {"tasks": plan.settings.processes * THREADS_PER_PROCESS}
         return started
+
+
+def _is_setting(area: Area) -> bool:
+    """A small file of /etc. A copy is quicker to make than a mount."""
+    is_shown = area.access == Access.READ and area.target.parts[1:2] == ("etc",)
+    return is_shown and area.source.is_file() and os.access(area.source, os.R_OK)
 
 
 def _is_link_into_usr(area: Area) -> bool:
