@@ -5,7 +5,7 @@ from dataclasses import asdict
 from django.db import connection, transaction
 
 from memory.embedders import Embedder, EmbedderError
-from memory.models import Embedding, EmbeddingModel, Memory
+from memory.models import Chunk, Embedding, EmbeddingModel, Memory
 
 BATCH = 32
 # Below this many chunks, comparing the question with every vector is quick, and exact.
@@ -46,7 +46,9 @@ def use_model(memory: Memory, embedder: Embedder | None) -> None:
 
 def embed_chunks(memory: Memory, embedder: Embedder) -> bool:
     """The newest first, so that an edit does not queue behind a large folder."""
-    chunks = list(memory.chunks.filter(embedded_by=None).order_by("-id").only("memory", "digest", "text")[:BATCH])
+    # A range, so that only the index of waiting chunks has this order. The primary key's passes all that are done.
+    waiting = Chunk.objects.filter(memory__id__range=(memory.id, memory.id), embedded_by=None)
+    chunks = list(waiting.order_by("-memory_id", "-id").only("memory", "digest", "text")[:BATCH])
     if not chunks or not (model_id := memory.embedding_model_id):
         return False
     texts = {chunk.digest: chunk.text for chunk in chunks}

@@ -2,9 +2,10 @@ import subprocess
 import sys
 
 import pytest
+from django.db import connection
 
 from memory.embedders import ENGLISH_MODEL, EmbedderError, LocalEmbedder, configured_embedder
-from memory.embedding import embed_batch
+from memory.embedding import embed_batch, embed_chunks, use_model
 from memory.index import index_note
 from memory.models import Embedding, Memory
 from memory.notes import remove_lines, remove_note, save_note
@@ -42,6 +43,23 @@ def test_a_renamed_note_and_a_copy_in_another_memory_come_from_the_cache(memory,
     fill(other, {"c.md": "walrus"})
     assert embedded == ["walrus"]
     assert (paths(memory, "sea mammal"), paths(other, "sea mammal")) == (["b.md"], ["c.md"])
+
+
+def test_a_batch_does_not_read_the_chunks_that_are_done(memory, monkeypatch):
+    fill(memory, {"a.md": "# H\nwalrus\n" * 1500})
+    monkeypatch.setattr(LocalEmbedder, "embed", lambda *_: [[1.0, 0.0]])
+    use_model(memory, embedder := LocalEmbedder(ENGLISH_MODEL))
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE memory_chunk")  # The planner believes from here on that all of them wait.
+        memory.chunks.filter(start_line__gt=100).update(embedded_by=memory.embedding_model)
+
+        def rows_read():
+            cursor.execute("SELECT pg_stat_get_xact_tuples_fetched('memory_chunk_pkey'::regclass)")
+            return cursor.fetchone()[0]
+
+        before = rows_read()
+        assert embed_chunks(memory, embedder)
+        assert rows_read() - before < 500
 
 
 def test_forgetting_removes_the_vector_too(memory, embedded):
