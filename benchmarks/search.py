@@ -114,6 +114,7 @@ def measure_edit(memory) -> None:
 
 
 def main() -> None:
+    print("Indexing the notes first, which takes several minutes.", flush=True)
     with scratch_database():
         memory = filled_memory()
         measure_search(memory)
