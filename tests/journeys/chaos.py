@@ -86,6 +86,12 @@ class Faults:
         except psycopg.OperationalError:
             return None
 
+    def report(self):
+        """For a wait that ran out."""
+        runs = "SELECT status, waiting_for, holder, runnable_at, lease_until FROM agents_run WHERE finished_at IS NULL"
+        queries = "SELECT state, wait_event, xact_start, left(query, 80) FROM pg_stat_activity WHERE state <> 'idle'"
+        return "\n".join([self.stack.logs(), *map(str, self.stack.sql(runs) + self.stack.sql(queries))])
+
     def log_of(self, agent):
         query = "SELECT w.id, host_path FROM tools_workspace w JOIN agents_agent a ON workspace_id = w.id AND a.id = %s"
         [(workspace, host_path)] = self.stack.sql(query, [agent])
@@ -96,7 +102,7 @@ class Faults:
         wait_for(lambda: self.one(alive, [str(pid) for pid in self.stack.pids().values()]), PATIENCE)
         agent = self.on_the_host if fault == "kill_worker_in_a_host_folder" else self.agent
         self.run, log = self.people.start_run(agent, mark, seconds=1.5), self.log_of(agent)
-        wait_for(lambda: log.exists() and f"{mark}-a-begun" in log.read_text(), PATIENCE, self.stack.logs)
+        wait_for(lambda: log.exists() and f"{mark}-a-begun" in log.read_text(), PATIENCE, self.report)
         time.sleep(self.random.uniform(0, 0.3))
         return getattr(self, fault)()
 
@@ -120,7 +126,7 @@ class Faults:
         if self.command_is("running"):
             self.cut_short.append(self.run)
         left = "SELECT count(*) = 0 FROM agents_run WHERE holder = %s OR status = 'hanging'"
-        wait_for(lambda: self.one(left, worker), PATIENCE, self.stack.logs)
+        wait_for(lambda: self.one(left, worker), PATIENCE, self.report)
         return name, time.monotonic() - struck
 
     def kill_worker(self):
@@ -155,14 +161,14 @@ class Faults:
         moved = (
             "SELECT finished_at IS NOT NULL OR (last_seq > %s AND status <> 'hanging') FROM agents_run WHERE id = %s"
         )
-        wait_for(lambda: self.one(moved, seq, self.run), PATIENCE, self.stack.logs)
+        wait_for(lambda: self.one(moved, seq, self.run), PATIENCE, self.report)
         return time.monotonic() - back
 
     def until_new_work_begins(self):
         """The run under way needs no broker, so it is a new one that shows whether wake-ups get through."""
         back = time.monotonic()
         run = self.people.start_run(self.agent, f"after-{len(self.people.runs)}")
-        wait_for(lambda: self.one("SELECT started_at FROM agents_run WHERE id = %s", run), PATIENCE, self.stack.logs)
+        wait_for(lambda: self.one("SELECT started_at FROM agents_run WHERE id = %s", run), PATIENCE, self.report)
         return time.monotonic() - back
 
     def kill_web(self):
