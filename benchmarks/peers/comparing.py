@@ -10,8 +10,6 @@ from benchmarks.peers.harnesses import Harness, cpu_seconds
 from benchmarks.peers.workload import FILE_BYTES, Workload, reading
 
 Figures = dict[str, float]
-# Work that a harness does after the answer is counted too.
-AFTERMATH_SECONDS = 1.5
 
 
 def steps(harness: Harness, workload: Workload, count: int) -> Figures:
@@ -19,7 +17,7 @@ def steps(harness: Harness, workload: Workload, count: int) -> Figures:
     stored = harness.stored_bytes()
     before = [cpu_seconds(group) for group in harness.processes()]
     harness.run([reading(count)])
-    time.sleep(AFTERMATH_SECONDS)
+    harness.come_to_rest()
     own, database = (cpu_seconds(group) - was for group, was in zip(harness.processes(), before, strict=True))
     requests = workload.requests()
     assert len(requests) == count + 1 and requests[-1]["bytes"] > count * FILE_BYTES, f"{harness.name} skipped work"
@@ -37,7 +35,7 @@ def crowd(harness: Harness, workload: Workload, runs: int = 50, count: int = 20)
     harness.run([reading(count, delay=0.2)] * runs)
     seconds = time.monotonic() - started
     assert len(workload.requests()) == runs * (count + 1), f"{harness.name} skipped work"
-    time.sleep(AFTERMATH_SECONDS)
+    harness.come_to_rest()
     return {"steps a second": runs * count / seconds}
 
 
@@ -46,6 +44,7 @@ def approval(harness: Harness, workload: Workload) -> Figures:
     workload.requests()
     sent = harness.approve()
     (request,) = workload.requests()
+    harness.come_to_rest()
     return {"ms to the next request": 1000 * (request["arrived"] - sent)}
 
 

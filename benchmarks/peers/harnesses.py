@@ -28,6 +28,10 @@ STORED_BYTES = """
     SELECT coalesce(sum(pg_relation_size(oid)), 0) FROM pg_class
     WHERE relkind IN ('r', 'i', 't') AND oid >= 16384
 """
+LEARNING = """
+    SELECT EXISTS (SELECT FROM agents_run WHERE NOT digested AND finished_at IS NOT NULL)
+        OR EXISTS (SELECT FROM memory_memory WHERE awaits_embedding AND embedder_problem = '')
+"""
 
 
 def family(pids: Iterable[int]) -> set[psutil.Process]:
@@ -54,6 +58,10 @@ class Harness:
     def approve(self) -> float:
         """Let the waiting run finish. Returns the monotonic time at which the approval was sent."""
         raise NotImplementedError
+
+    def come_to_rest(self) -> None:
+        """Wait for what it does after an answer, which counts as its work and must not slow the next harness."""
+        time.sleep(0.5)
 
     def processes(self) -> tuple[set[psutil.Process], set[psutil.Process]]:
         """Its own, and PostgreSQL's."""
@@ -167,6 +175,11 @@ class Krebs(Harness):
         self.send("POST", f"confirmations/{request['id']}/approve/", digest=request["digest"])
         self.wait()
         return sent
+
+    def come_to_rest(self) -> None:
+        while self.value(LEARNING):
+            time.sleep(0.1)
+        super().come_to_rest()
 
     def processes(self) -> tuple[set[psutil.Process], set[psutil.Process]]:
         pids = self.stack.pids()

@@ -76,8 +76,9 @@ def waiting_runs(workload: Workload, rounds: int) -> None:
         with crowded.database.transaction():
             for table, original in WAITING_ROWS.items():
                 crowded.database.execute(
-                    f"INSERT INTO {table} SELECT (jsonb_populate_record(original, {COPY_KEYS})).*"
-                    f" FROM {table} original, generate_series(2, {WAITING_RUNS}) n WHERE {original}",
+                    f"INSERT INTO {table} SELECT copy.* FROM (SELECT * FROM {table} WHERE {original}) found,"
+                    f" generate_series(2, {WAITING_RUNS}) n,"
+                    f" jsonb_populate_record(ROW(found.*)::{table}, {COPY_KEYS}) copy",
                     {"run": crowded.runs[0], "table": table},
                 )
         crowded.database.execute("VACUUM ANALYZE")
