@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, TypeAdapter
 
@@ -57,6 +57,13 @@ Part = Text | Picture | Thinking | ToolCall | ToolReturn
 PARTS: TypeAdapter[tuple[Part, ...]] = TypeAdapter(tuple[Annotated[Part, Field(discriminator="type")], ...])
 
 
+class Size(NamedTuple):
+    # Of all that a model would read as text.
+    bytes: int
+    pictures: int = 0
+    parts: int = 0
+
+
 @dataclass(frozen=True)
 class Turn:
     """One message. The results of an assistant's calls make up the user turn that follows it."""
@@ -75,8 +82,7 @@ class Turn:
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
     @cached_property
-    def size(self) -> tuple[int, int]:
-        """The bytes of all that a model would read as text, and the number of pictures."""
+    def size(self) -> Size:
         texts, pictures = [], 0
         for part in self.parts:
             match part:
@@ -91,4 +97,4 @@ class Turn:
                     texts.append(json.dumps(part.opaque))
                 case _:
                     texts.append(part.text)
-        return len("".join(texts).encode(errors="replace")), pictures
+        return Size(len("".join(texts).encode(errors="replace")), pictures, len(self.parts) or 1)

@@ -12,25 +12,28 @@ from agents.budget.money import dollars
 from agents.budget.prices import Price, Rates
 from agents.models import Budget, Run
 from agents.signals import budget_emptied
-from memory.statements import query
+from memory.statements import expect, query
 
 # A reply that must be shorter than this is not worth the price of its input.
 FEWEST_OUTPUT_TOKENS = 256
 
-LOCK_BUDGET = """
-    SELECT CASE WHEN allowance IS NOT NULL THEN unspent END,
-           day_cap - CASE WHEN day = %s THEN spent_that_day ELSE 0 END, run_cap
-    FROM agents_budget WHERE agent_id = %s FOR NO KEY UPDATE
+# For each limit, what is left of it and how much of that is reserved. `agents_claims` is a function, because only a
+# query that begins after the lock sees what the last holder wrote.
+LIMITS = """
+    SELECT run_cap - spent_by_run AS left_of_run, held_by_run, unspent, held_of_allowance, left_today, held_today
+    FROM (SELECT agent_id, run_cap, CASE WHEN allowance IS NOT NULL THEN unspent END AS unspent,
+                 day_cap - CASE WHEN day = %s THEN spent_that_day ELSE 0 END AS left_today
+          FROM agents_budget WHERE agent_id = %s FOR NO KEY UPDATE) budget,
+         agents_claims(agent_id, %s, run_cap IS NOT NULL)
 """
-# A statement of its own, because only one that begins after the lock sees what the last holder wrote.
-CLAIMED = """
-    SELECT coalesce(sum(amount) FILTER (WHERE funded), 0), coalesce(sum(amount), 0),
-           coalesce(sum(amount) FILTER (WHERE run_id = %(run)s), 0),
-           (SELECT coalesce(sum(amount), 0) FROM agents_ledgerentry WHERE %(run_is_capped)s AND run_id = %(run)s)
-    FROM agents_reservation WHERE agent_id = %(agent)s
+HAS_ROOM = f"""
+    SELECT %s > least(left_of_run - held_by_run, unspent - held_of_allowance, left_today - held_today) IS NOT TRUE,
+           unspent IS NOT NULL
+    FROM ({LIMITS}) limits
 """
 
 Obstacle = Literal["price", "run", "allowance", "day", "others"]
+CAPS: tuple[Obstacle, ...] = ("run", "allowance", "day")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,14 @@ class Wish:
 
 
 @dataclass(frozen=True)
+class Fit:
+    max_tokens: int
+    # Whether an allowance pays, and whether the reply may be as long as was wished.
+    funded: bool
+    whole: bool
+
+
+@dataclass(frozen=True)
 class Blocked:
     by: Obstacle
     message: str
@@ -64,26 +75,24 @@ def root_of(run_id: UUID) -> tuple[UUID, UUID]:
     return root_of(parent_id) if parent_id else (run_id, agent_id)
 
 
-def fit(payer: Payer, wish: Wish, rates: Rates | None) -> tuple[int, bool] | Blocked:
-    """The most tokens that the reply may have, and whether an allowance pays. It leaves the budget locked."""
+def fit(payer: Payer, wish: Wish, rates: Rates | None, last: Fit | None) -> Fit | Blocked:
+    """It leaves the budget locked. When the payer's `last` call fitted whole, this one is expected to."""
     if rates is None:
         return Blocked(
             "price",
             f"{wish.model} has no known price, so an agent with a budget cannot use it. "
             "An administrator can set one under Model prices in the admin (0 for a model that is free).",
         )
-    [(unspent, left_today, run_cap)] = query(LOCK_BUDGET, [timezone.now().date(), payer.agent_id])
-    whose = {"agent": payer.agent_id, "run": payer.run_id, "run_is_capped": run_cap is not None}
-    [(held_of_allowance, held_today, held_by_run, spent_by_run)] = query(CLAIMED, whose)
-    limits: list[tuple[Obstacle, Decimal, Decimal]] = [
-        ("run", None if run_cap is None else run_cap - spent_by_run, held_by_run),  # type: ignore[list-item]
-        ("allowance", unspent, held_of_allowance),
-        ("day", left_today, held_today),
-    ]
-    limits = [limit for limit in limits if limit[1] is not None]
-    most = rates.worst_case(wish.input_tokens, wish.max_tokens)
-    if not most or all(most <= left - held for _, left, held in limits):
-        return wish.max_tokens, unspent is not None
+    most, whose = (
+        rates.worst_case(wish.input_tokens, wish.max_tokens),
+        [timezone.now().date(), payer.agent_id, payer.run_id],
+    )
+    as_before = (True, last.funded) if last and last.whole else None
+    has_room, funded = expect(HAS_ROOM, [most, *whose], as_before, row=(Budget, payer.agent_id))
+    if has_room or not most:
+        return Fit(wish.max_tokens, funded, whole=True)
+    [figures] = query(LIMITS, whose)
+    limits = [limit for limit in zip(CAPS, figures[::2], figures[1::2], strict=True) if limit[1] is not None]
     least = rates.worst_case(wish.input_tokens, min(wish.max_tokens, FEWEST_OUTPUT_TOKENS))
     for obstacle, left, _ in limits:
         if left < least:
@@ -93,7 +102,7 @@ def fit(payer: Payer, wish: Wish, rates: Rates | None) -> tuple[int, bool] | Blo
         Budget.objects.filter(agent=payer.agent_id).update(awaited=True)
         return Blocked("others", "Other calls have reserved what is left of the budget.")
     room = min(left - held for _, left, held in limits)
-    return rates.output_within(room, wish.input_tokens), unspent is not None
+    return Fit(rates.output_within(room, wish.input_tokens), funded, whole=False)
 
 
 def block(payer: Payer, obstacle: Obstacle, left: Decimal, needed: Decimal) -> Blocked:

@@ -19,6 +19,21 @@ REFUSE_CHANGES = """
     CREATE TRIGGER ledger_is_append_only BEFORE UPDATE OR DELETE ON agents_ledgerentry
         FOR EACH ROW EXECUTE FUNCTION agents_refuse_ledger_change();
 """
+# What is reserved of an agent's money, and what a run has spent. Being volatile, it reads past its caller's snapshot.
+CLAIMS = """
+    CREATE FUNCTION agents_claims(
+        agent uuid, run uuid, run_is_capped boolean,
+        OUT held_of_allowance numeric, OUT held_today numeric, OUT held_by_run numeric, OUT spent_by_run numeric
+    ) VOLATILE LANGUAGE plpgsql AS $$
+    BEGIN
+        SELECT coalesce(sum(amount) FILTER (WHERE funded), 0), coalesce(sum(amount), 0),
+               coalesce(sum(amount) FILTER (WHERE run_id = run), 0)
+        INTO held_of_allowance, held_today, held_by_run FROM agents_reservation WHERE agent_id = agent;
+        IF run_is_capped THEN
+            SELECT coalesce(sum(amount), 0) INTO spent_by_run FROM agents_ledgerentry WHERE run_id = run;
+        END IF;
+    END $$
+"""
 
 
 class Migration(migrations.Migration):
@@ -288,7 +303,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name='Reservation',
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('id', models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ('run_id', models.UUIDField(null=True)),
                 ('child_id', models.UUIDField(null=True)),
                 ('model', models.CharField(max_length=200)),
@@ -773,4 +788,5 @@ class Migration(migrations.Migration):
             constraint=models.CheckConstraint(condition=models.Q(('unspent__gte', 0)), name='budget_is_not_overdrawn'),
         ),
         migrations.RunSQL([REFUSE_CHANGES], "DROP FUNCTION agents_refuse_ledger_change CASCADE"),
+        migrations.RunSQL([CLAIMS], "DROP FUNCTION agents_claims"),
     ]

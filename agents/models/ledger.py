@@ -1,3 +1,5 @@
+import uuid
+
 from django.contrib.postgres.indexes import BrinIndex
 from django.db import models
 from django.utils import timezone
@@ -85,6 +87,7 @@ class LedgerEntry(models.Model):
 class Reservation(models.Model):
     """The worst case of a model call that is under way. Settling turns the row into an entry of the ledger."""
 
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     agent = models.ForeignKey(Agent, models.DO_NOTHING, null=True, db_constraint=False, related_name="reservations")
     run_id = models.UUIDField(null=True)
     child_id = models.UUIDField(null=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
+from agents.messages import Size
 from agents.providers.base import Request
 
 
@@ -83,13 +84,8 @@ class TokenEstimate:
 
 def estimate_tokens(request: Request) -> TokenEstimate:
     schema = json.dumps(request.output_schema) if request.output_schema else ""
-    size = len(f"{request.system}{request.tools}{schema}".encode(errors="replace"))
-    pictures = parts = 0
-    for turn in request.turns:
-        turn_size, turn_pictures = turn.size
-        size += turn_size
-        pictures += turn_pictures
-        parts += len(turn.parts) or 1
+    before_the_turns = Size(len(f"{request.system}{request.tools}{schema}".encode(errors="replace")))
+    size, pictures, parts = map(sum, zip(before_the_turns, *[turn.size for turn in request.turns], strict=True))
     return TokenEstimate(
         likely=int(size / BYTES_PER_TOKEN) + pictures * TOKENS_PER_PICTURE,
         at_most=size + pictures * MOST_TOKENS_PER_PICTURE + parts * MOST_TOKENS_PER_PART + MOST_TOKENS_PER_REQUEST,

@@ -42,7 +42,7 @@ class ChatProvider(OpenAIBase):
         except ProviderError as error:
             # The API has no way to ask whether a model sees, and a refused request costs nothing.
             refused = error.fault is Fault.BAD_REQUEST and not error.began and REFUSES_PICTURES.search(str(error))
-            if not (refused and pictures and any(turn.size[1] for turn in request.turns)):
+            if not (refused and pictures and any(turn.size.pictures for turn in request.turns)):
                 raise
         self.text_only_models.add(request.model)
         return self._complete(request, on_delta, pictures=False)
@@ -151,7 +151,7 @@ def _usage(usage: Json) -> Usage:
 
 def _guessed_usage(request: Request, parts: list[Part]) -> Usage:
     """A server that reports nothing must not slip past every limit on tokens."""
-    size, _ = Turn("assistant", tuple(parts)).size
+    size = Turn("assistant", tuple(parts)).size.bytes
     return Usage(catalogue.estimate_tokens(request).likely, int(size / catalogue.BYTES_PER_TOKEN) + 1)
 
 

@@ -1,60 +1,57 @@
 """Which run a worker takes next: first come first served, within each lane's limit."""
 
+import json
 import time
-from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import connection, transaction
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
-from django.db.models.expressions import CombinedExpression
-from django.db.models.functions import Now
+from django.db import connection
 from django.utils import timezone
 
-from agents.models import Lane, Run
+from agents.models import Lane
 from agents.runtime.hold import Hold
 
 CLAIM_LOCK = 0x4B524543
+# A run that is only to be recovered and cancelled does not queue for a place. An undo adds nothing to the conversation,
+# so it does not wait for an earlier run of its session.
+CLAIMABLE = """
+    SELECT id FROM agents_run run
+    WHERE runnable_at <= %(now)s AND holder IS NULL
+      AND (requested = 'cancel' OR lane IN (
+          SELECT key FROM json_each_text(%(default_limits)s) LEFT JOIN agents_lane ON name = key
+          WHERE (SELECT count(*) FROM agents_run WHERE holder IS NOT NULL AND lane = key)
+                < coalesce("limit", value::int)))
+      AND (undoes_id IS NOT NULL OR NOT EXISTS (
+          SELECT FROM agents_run
+          WHERE session_id = run.session_id AND created_at < run.created_at AND finished_at IS NULL))
+"""
+# Claims go one at a time, so that a limit holds across workers. The two statements are sent as one message, and so
+# commit with no further word from this process: a worker that freezes cannot keep the lock from the others.
+CLAIM = f"""
+    SELECT pg_advisory_xact_lock({CLAIM_LOCK});
+    UPDATE agents_run
+    SET holder = %(worker)s, fence = fence + 1, lease_until = clock_timestamp() + make_interval(secs => %(lease)s),
+        runnable_at = NULL, started_at = coalesce(started_at, %(now)s),
+        queued_seconds = queued_seconds + extract(epoch FROM %(now)s - runnable_at)
+    WHERE id = ({CLAIMABLE} ORDER BY runnable_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)
+    RETURNING id, fence, lease_until
+"""
 
 
-def lease_end() -> CombinedExpression:
-    """By the database's clock, which all workers share."""
-    return Now() + timedelta(seconds=settings.KREBS_LEASE_SECONDS)
+def circumstances() -> dict[str, Any]:
+    return {"now": timezone.now(), "default_limits": json.dumps(Lane.DEFAULT_LIMITS)}
 
 
-def claimable() -> QuerySet[Run]:
-    held = dict(Run.objects.exclude(holder=None).values_list("lane").annotate(Count("id")))
-    limits = Lane.DEFAULT_LIMITS | dict(Lane.objects.values_list("name", "limit"))
-    with_room = [lane for lane, limit in limits.items() if held.get(lane, 0) < limit]
-    earlier = Run.objects.filter(session=OuterRef("session"), created_at__lt=OuterRef("created_at"), finished_at=None)
-    # A run that is only to be recovered and cancelled does not queue for a place.
-    admitted = Q(lane__in=with_room) | Q(requested=Run.Request.CANCEL)
-    # An undo adds nothing to the conversation, so it does not wait for a run that waits for a person.
-    in_turn = ~Exists(earlier) | Q(undoes__isnull=False)
-    return Run.objects.filter(admitted, in_turn, runnable_at__lte=timezone.now(), holder=None)
+def count_claimable(at_most: int) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(f"{CLAIMABLE} LIMIT %(at_most)s", {"at_most": at_most, **circumstances()})
+        return cursor.rowcount
 
 
 def claim(worker_id: UUID) -> Hold | None:
-    with transaction.atomic():
-        with connection.cursor() as cursor:
-            # Claims go one at a time, so that a limit holds across workers. A frozen worker loses the lock.
-            cursor.execute(
-                "SELECT set_config('idle_in_transaction_session_timeout', '5s', true), pg_advisory_xact_lock(%s)",
-                [CLAIM_LOCK],
-            )
+    with connection.cursor() as cursor:
         claimed_at = time.monotonic()
-        candidates = claimable().select_for_update(no_key=True, skip_locked=True).order_by("runnable_at")
-        found = candidates.values_list("id", "fence", "runnable_at", "started_at").first()
-        if found is None:
-            return None
-        run_id, fence, runnable_at, started_at = found
-        now = timezone.now()
-        Run.objects.filter(id=run_id).update(
-            holder=worker_id,
-            fence=fence + 1,
-            lease_until=lease_end(),
-            runnable_at=None,
-            started_at=started_at or now,
-            queued_seconds=F("queued_seconds") + (now - (runnable_at or now)).total_seconds(),
-        )
-    return Hold(run_id, fence + 1, claimed_at)
+        cursor.execute(CLAIM, {"worker": worker_id, "lease": settings.KREBS_LEASE_SECONDS, **circumstances()})
+        cursor.nextset()
+        return next((Hold(run_id, fence, claimed_at, lease_until) for run_id, fence, lease_until in cursor), None)

@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from agents.messages import PARTS, Part, Picture, Thinking, ToolReturn, Turn
 from agents.models import Execution, Message, Run, Session
-from memory import statements
+from memory import rows
 from memory.storable import storable
 
 
@@ -52,11 +52,16 @@ class History:
     def turns(self) -> list[Turn]:
         return [turn for _, turn in self.entries]
 
-    def write(self, run: Run, kind: str, parts: Sequence[Part]) -> Message:
+    def write(self, run: Run, kind: str, parts: Sequence[Part], calls: Sequence[Execution] = ()) -> Message:
         role = "assistant" if kind == Message.Kind.REPLY else "user"
         content = encode_parts(parts)
         message = Message(session_id=run.session_id, run_id=run.id, role=role, kind=kind, content=content)
-        statements.insert(message)
+        rows.number([message, *calls])
+        rows.insert(message)
+        for execution in calls:
+            execution.message_id = message.id
+            rows.insert(execution)
+            execution.mark_saved()
         self.append(message)
         return message
 

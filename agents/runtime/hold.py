@@ -4,18 +4,20 @@ import contextvars
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
+from concurrent.futures import Future, wait
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import connection
 
 from agents import events
+from agents.runtime import shelf
 from agents.runtime.state import RunState
 from agents.runtime.steps import Leash, Step
 from memory import statements
@@ -30,7 +32,7 @@ LONGEST_WAIT_FOR_A_PLACE = 10.0
 # The time-out ends the transaction of a frozen worker, whose lock would otherwise keep every successor out.
 LOCK_RUN = """
     SELECT run.fence, run.revision, agent.revision, EXISTS (SELECT FROM tools_grant WHERE agent_id = agent.id),
-           now() + make_interval(secs => %s), set_config('idle_in_transaction_session_timeout', %s, true)
+           set_config('idle_in_transaction_session_timeout', %s, true) IS NOT NULL
     FROM agents_run run JOIN agents_agent agent ON agent.id = run.agent_id
     WHERE run.id = %s FOR NO KEY UPDATE OF run
 """
@@ -52,8 +54,10 @@ class Performed:
 
 
 class Hold:
-    def __init__(self, run_id: UUID, fence: int, claimed_at: float) -> None:
+    def __init__(self, run_id: UUID, fence: int, claimed_at: float, lease_until: datetime) -> None:
         self.run_id, self.fence = run_id, fence
+        # The same lease on this process's clock and on the database's.
+        self.claimed_at, self.first_lease_until = claimed_at, lease_until
         self.valid_until = claimed_at + settings.KREBS_LEASE_SECONDS
         # The heartbeat renews the lease only up to here, so a stuck run is found like a dead worker's.
         self.due_by = claimed_at + BETWEEN_STEPS
@@ -61,7 +65,7 @@ class Hold:
         self.leaving = False
         self.state: RunState | None = None
         self.interruption = ""
-        self.stirred = threading.Event()
+        self.stirrings: SimpleQueue[None] = SimpleQueue()
         self.steps: SimpleQueue[Callable[[], None] | None] | None = None
 
     def still_held(self) -> bool:
@@ -71,7 +75,7 @@ class Hold:
         """Stop the step that is being performed: cancel, handover or lost."""
         if self.interruption != "lost":
             self.interruption = why
-        self.stirred.set()
+        self.stirrings.put(None)
 
     @contextmanager
     def transaction(self) -> Iterator[RunState]:
@@ -80,7 +84,7 @@ class Hold:
         has_place = PLACES.acquire(timeout=LONGEST_WAIT_FOR_A_PLACE)
         try:
             began = time.monotonic()
-            with transaction.atomic(), statements.gathering():
+            with statements.batch():
                 state = self.lock()
                 status_before = state.run.status
                 yield state
@@ -96,13 +100,16 @@ class Hold:
             connection.close()
 
     def lock(self) -> RunState:
-        lease = settings.KREBS_LEASE_SECONDS
-        [row] = statements.query(LOCK_RUN, [lease, str(int(lease * 1000)), self.run_id])
-        fence, revision, agent_revision, has_grants, lease_until, _ = row
+        state, unchanged = self.state, None
+        if state and not state.run.parent_id:
+            unchanged = (self.fence, state.run.revision, state.profile.agent.revision, state.has_grants, True)
+        timeout = str(int(settings.KREBS_LEASE_SECONDS * 1000))
+        fence, revision, agent_revision, has_grants, _ = statements.expect(LOCK_RUN, [timeout, self.run_id], unchanged)
         if fence != self.fence:
             raise LeaseLost
         if self.state is None:
             self.state = RunState(self.run_id)
+            self.state.take_over(shelf.take(self.run_id, self.fence - 1))
         else:
             if revision != self.state.run.revision:
                 self.state.read_changes()
@@ -111,7 +118,7 @@ class Hold:
                 self.state.read_profile()
         self.state.has_grants = has_grants
         # The heartbeat passes over a locked row, and the row of a busy run is locked most of the time.
-        self.state.run.lease_until = lease_until
+        self.state.run.lease_until = self.first_lease_until + timedelta(seconds=time.monotonic() - self.claimed_at)
         return self.state
 
     def release(self) -> None:
@@ -131,28 +138,25 @@ class Hold:
         started, leash = time.monotonic(), Leash(self.still_held)
         self.due_by = started + step.timeout + step.grace + BETWEEN_STEPS
         outcome: Future[Any] = Future()
-        finished = threading.Event()
 
         def perform() -> None:
             try:
-                outcome.set_result(step.perform(leash))
+                with closing(connection):
+                    result = step.perform(leash)
+                outcome.set_result(result)
             except BaseException as error:
                 outcome.set_exception(error)
-            finally:
-                connection.close()
-                finished.set()
-                self.stirred.set()
+            self.stirrings.put(None)
 
         self.hand_to_thread(perform)
-        while not (finished.is_set() or self.interruption) and self.stirred.wait(
-            started + step.timeout - time.monotonic()
-        ):
-            self.stirred.clear()
-        why = "" if finished.is_set() else self.interruption or "timeout"
+        with suppress(Empty):
+            while not (outcome.done() or self.interruption):
+                self.stirrings.get(timeout=max(0, started + step.timeout - time.monotonic()))
+        why = "" if outcome.done() else self.interruption or "timeout"
         if why:
             leash.interrupted.set()
             self.release()  # The next step must not wait behind one that is given up.
-            stopped = finished.wait(step.grace)
+            stopped = wait([outcome], step.grace).done
             # A tool that was cut short for no fault of its own, or that will not stop, is a case for recovery.
             if why == "lost" or (step.grace and (why == "handover" or not stopped)):
                 raise LeaseLost

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from agents.lifecycle import RunStatus
 from agents.models import Run
-from agents.runtime import calls, conversation, finishing, limits, preparing, recovery
+from agents.runtime import calls, conversation, finishing, limits, preparing, recovery, shelf
 from agents.runtime.hold import Hold, LeaseLost, Performed
 from agents.runtime.settling import finish_run
 from agents.runtime.state import RunState
@@ -18,6 +18,7 @@ from agents.runtime.turns import give_up_turn
 from agents.strategies import choosing
 from agents.tasks import wake_worker
 from agents.transitions import transition
+from memory.statements import WrongGuess
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,8 @@ def drive(hold: Hold) -> None:
     while True:
         begun = advance(hold, performed)
         if begun is None:
+            if hold.state and not hold.state.run.finished:
+                shelf.put(hold.state)
             return
         performed = hold.perform(*begun)
 
@@ -41,6 +44,8 @@ def advance(hold: Hold, performed: Performed | None) -> tuple[Step, int] | None:
                 instead = record(state, performed) if performed and state.run.recorded == performed.number else None
                 step = begin(state, instead or choose(state, hold.leaving, bug))
                 return (step, state.run.recorded) if step else None
+        except WrongGuess:
+            continue
         except (OperationalError, InterfaceError) as error:
             if not hold.still_held():
                 raise LeaseLost from error

@@ -38,7 +38,7 @@ def system_prompt(profile: Profile, verbosity: str) -> str:
         VERBOSITY.get(verbosity, ""),
         f"You may delegate to these agents: {delegates}." if delegates and "delegation" in agent.toolsets else "",
         workspace_guide(profile),
-        skills.prompt_section(skills.for_agent(agent)) if "skills" in agent.toolsets else "",
+        skills.prompt_section(skills.for_agent(agent, policy)) if "skills" in agent.toolsets else "",
     ]
     return storable_text(masked("\n\n".join(filter(None, sections))))
 

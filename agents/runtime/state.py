@@ -62,6 +62,14 @@ class RunState:
             self.session.model_override, self.session.thinking_level, self.session.verbosity = self.run.session.choices
             self.prefix = self.session.prefix_id = None
 
+    def take_over(self, rested: "RunState | None") -> None:
+        """Only a run's holder adds to its history. Retention may have cut into it, and that moves `thinking_from`."""
+        if rested and "history" in rested.__dict__ and rested.session.thinking_from == self.session.thinking_from:
+            self.history, self.measured = rested.history, rested.measured
+            self.history.session = self.session
+            if "guard" in rested.__dict__:
+                self.guard = rested.guard
+
     # Read on first use, so that a run which wakes only to wait again never reads its history.
     @cached_property
     def history(self) -> History:
@@ -102,9 +110,10 @@ class RunState:
     def call(self, execution_id: int) -> Execution:
         return next(call for call in self.calls if call.id == execution_id)
 
-    def say(self, kind: str, parts: Sequence[Part], **data: Any) -> Message:
-        """Add a message to the conversation. No call of the last reply may still be open."""
-        message = self.history.write(self.run, kind, parts)
+    def say(self, kind: str, parts: Sequence[Part], calls: Sequence[Execution] = (), **data: Any) -> Message:
+        """Add a message to the conversation, with the calls that it makes. No earlier call may still be open."""
+        message = self.history.write(self.run, kind, parts, calls)
+        self.calls += calls
         emit(self.run, "message", message=str(message.id), kind=kind, **data)
         return message
 

@@ -15,7 +15,7 @@ from agents.budget.reservations import settle_calls_of
 from agents.events import changing
 from agents.lifecycle import AgentState, RunStatus
 from agents.models import Agent, Confirmation, Process, Run
-from agents.runtime.claims import claimable
+from agents.runtime.claims import count_claimable
 from agents.runtime.health import live_workers
 from agents.tasks import wake_worker
 from agents.transitions import transition
@@ -64,7 +64,7 @@ def release_lapsed_runs() -> None:
 def wake_workers() -> None:
     """One message for each run that could be claimed, which makes up for any that the broker lost."""
     if live_workers():
-        for _ in range(claimable()[: settings.KREBS_WORKER_THREADS].count()):
+        for _ in range(count_claimable(settings.KREBS_WORKER_THREADS)):
             wake_worker()
 
 

@@ -12,7 +12,6 @@ from agents.runtime.prompt import current_prefix
 from agents.runtime.settling import refuse_call
 from agents.runtime.state import RunState, new_execution
 from agents.runtime.steps import End, Leash, Next, Rest, failure
-from memory import statements
 
 CUT_SHORT = "Your reply was cut off at the limit of one reply. Go on from where it stopped."
 CALL_CUT_SHORT = "the reply was cut off, so its arguments may be incomplete. Send less in one call"
@@ -103,14 +102,9 @@ def store_reply(state: RunState, parts: tuple[Part, ...], problem: str) -> list[
             calls.append((execution, part.problem or (problem if part is parts[-1] else "")))
             part = replace(part, id=execution.call_id)
         stored.append(part)
-    message = state.say(Message.Kind.REPLY, stored)
-    for execution, _ in calls:
-        execution.message_id = message.id
-        statements.insert(execution)
     executions = [execution for execution, _ in calls]
-    state.calls += executions
+    state.say(Message.Kind.REPLY, stored, executions)
     for execution, why in calls:
-        execution.mark_saved()
         if why:
             refuse_call(state.run, execution, f"Not run: {why}")
             state.note_ended([execution])

@@ -6,6 +6,16 @@ import uuid
 from django.conf import settings
 from django.db import migrations, models
 
+INSIST = """
+    CREATE FUNCTION insist(fact boolean) RETURNS boolean VOLATILE LANGUAGE plpgsql AS $$
+    BEGIN
+        IF fact IS NOT TRUE THEN
+            RAISE serialization_failure USING MESSAGE = 'A row changed meanwhile. Krebs reads it and tries again.';
+        END IF;
+        RETURN true;
+    END $$
+"""
+
 
 class Migration(migrations.Migration):
 
@@ -16,6 +26,7 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.RunSQL([INSIST], "DROP FUNCTION insist"),
         pgvector.django.VectorExtension(),
         migrations.CreateModel(
             name='EmbeddingModel',

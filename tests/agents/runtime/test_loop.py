@@ -5,7 +5,8 @@ from agents.actions.runs import send_message, start_call, start_run
 from agents.errors import Conflict
 from agents.events import events_after
 from agents.models import Run
-from tests.support.runs import approve, calls, pending, results_read
+from agents.runtime import shelf
+from tests.support.runs import approve, calls, pending, reaches, results_read
 from tests.support.scripted_model import call, script
 
 
@@ -70,7 +71,12 @@ def test_text_that_postgres_cannot_store_stops_nothing(agent, perform, model_ser
     assert r"\u0000" in results_read(model_server)[0]
 
 
-def test_a_request_is_the_same_bytes_whoever_holds_the_run(admin, agent, perform, worker, model_server):
+@pytest.mark.parametrize("kept", [0, 1], ids=["another worker", "the same worker"])
+def test_a_request_is_the_same_bytes_whoever_holds_the_run(
+    admin, agent, perform, worker, model_server, monkeypatch, kept
+):
+    monkeypatch.setattr(shelf, "MOST_KEPT", kept)
+    monkeypatch.setattr(shelf, "_kept", {})
     thought = {"thinking": "Let me see.", "tools": [call("file.list"), call("file.search", pattern="*")]}
     run = perform(agent, thought, call("code.shell", command="true"), "Done.")
     approve(admin, *pending(run))
@@ -133,3 +139,15 @@ def test_a_single_call_needs_no_model(admin, agent, worker, model_server):
     run.refresh_from_db()
     assert (run.status, model_server.bodies) == ("completed", [])
     assert (agent.workspace.root / "a.txt").read_text() == "x"
+
+
+def test_a_history_is_read_again_when_another_worker_had_the_run_meanwhile(admin, agent, perform, worker, monkeypatch):
+    run = perform(agent, call("code.shell", command="echo 1"), call("code.shell", command="echo 2"), "Done.")
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(shelf, "_kept", {})
+        approve(admin, *pending(run))
+        worker.work()
+    approve(admin, *pending(run))
+    worker.work()
+
+    assert reaches(run, "completed").steps == 3 and [each.text.strip() for each in calls(run)] == ["1", "2"]
