@@ -98,7 +98,8 @@ class Faults:
         return Path(host_path or self.stack.home / "workspaces" / str(workspace)) / "log.txt"
 
     def strike(self, fault, mark):
-        alive = "SELECT count(*) = 2 FROM agents_process WHERE role = 'worker' AND split_part(name, ':', 2) = ANY(%s)"
+        # Both workers and the scheduler. One that starts while a server is down exits, and no service manager is here.
+        alive = "SELECT count(*) = 3 FROM agents_process WHERE split_part(name, ':', 2) = ANY(%s)"
         wait_for(lambda: self.one(alive, [str(pid) for pid in self.stack.pids().values()]), PATIENCE)
         agent = self.on_the_host if fault == "kill_worker_in_a_host_folder" else self.agent
         self.run, log = self.people.start_run(agent, mark, seconds=1.5), self.log_of(agent)
