@@ -98,5 +98,5 @@ def memory(workload: Workload) -> None:
                 krebs.run([reading(3)] * 10)
             if runs % 250 == 0:
                 time.sleep(5)
-                pss = sum(process.memory_full_info().pss for group in krebs.processes() for process in group)
-                print(f"PSS of all processes, idle after {runs} runs: {pss / 1e6:.0f} MB", flush=True)
+                own, database = (sum(p.memory_full_info().pss for p in group) / 1e6 for group in krebs.processes())
+                print(f"PSS, idle after {runs} runs: {own + database:.0f} MB, {database:.0f} of it PostgreSQL's")
