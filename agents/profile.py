@@ -7,10 +7,12 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
+from django.db.models import QuerySet
 
 from agents.behavior import Behavior
 from agents.models import Agent, Baseline, Run
 from agents.policies import baseline_document, build_policy, policy_document
+from memory.statements import query
 from tools import registry, stages
 from tools.context import NetworkUse, ToolContext
 from tools.grants import secret_values
@@ -19,6 +21,24 @@ from tools.policy import may_use
 from tools.policy.rules import Policy
 from tools.sandbox.settings import SandboxSettings, StandInSettings
 from tools.spec import Tool
+
+AGENTS_ABOVE = """
+    WITH RECURSIVE above AS (
+        SELECT agent_id, parent_id, 0 AS height FROM agents_run WHERE id = %s
+        UNION ALL
+        SELECT run.agent_id, run.parent_id, height + 1 FROM agents_run run JOIN above ON run.id = above.parent_id
+    )
+    SELECT agent_id, (SELECT revision FROM agents_agent WHERE id = agent_id) FROM above ORDER BY height DESC
+"""
+
+
+def whole_agents() -> QuerySet[Agent]:
+    return Agent.objects.select_related("permissions", "workspace", "memory", "budget")
+
+
+def agents_above(parent_run_id: UUID | None) -> list[tuple[UUID, int]]:
+    """With their revisions, from the agent that was given the task down to the one that delegated last."""
+    return query(AGENTS_ABOVE, [parent_run_id]) if parent_run_id else []
 
 
 @dataclass
@@ -31,13 +51,20 @@ class Profile:
 
     @classmethod
     def load(cls, agent_id: UUID, parent_run_id: UUID | None = None) -> "Profile":
-        parent = None
-        if parent_run_id:
-            parent = cls.load(*Run.objects.values_list("agent", "parent").get(id=parent_run_id))
-        agent = Agent.objects.select_related("permissions", "workspace", "memory", "budget").get(id=agent_id)
+        lineage = [*(above for above, _ in agents_above(parent_run_id)), agent_id]
+        # The agents come first, so that all else is at least as new as their revisions say.
+        agents = {each: whole_agents().get(id=each) for each in set(lineage)}
         baseline = Baseline.current()
-        policy = build_policy(policy_document(agent), baseline_document(baseline), parent.policy if parent else None)
-        return cls(agent, policy, baseline.version, parent)
+        documents = {each: policy_document(agent) for each, agent in agents.items()}
+        profile = None
+        for each in lineage:
+            policy = build_policy(documents[each], baseline_document(baseline), profile.policy if profile else None)
+            profile = cls(agents[each], policy, baseline.version, profile)
+        assert profile
+        return profile
+
+    def is_outdated_above(self, parent_run_id: UUID | None) -> bool:
+        return self.revisions[:0:-1] != tuple(revision for _, revision in agents_above(parent_run_id))
 
     @property
     def revisions(self) -> tuple[int, ...]:

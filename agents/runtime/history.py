@@ -40,11 +40,14 @@ class History:
         if session.context_from:
             self.last = self.summary = session.messages.filter(is_summary).latest("id")
             self.entries.append((0, Turn("user", self.summary.parts)))
+        messages = session.messages.filter(~is_summary, id__gte=session.context_from).order_by("id")
+        if not messages:
+            return
         calls = defaultdict(list)
         executions = Execution.objects.filter(task__session=session, message_id__gte=session.context_from)
         for execution in executions.exclude(output=None).only("execution_id", "message_id", "output", "success"):
             calls[execution.message_id].append(execution)
-        for message in session.messages.filter(~is_summary, id__gte=session.context_from).order_by("id"):
+        for message in messages:
             self.append(message)
             self.add_results(calls[message.id])
 

@@ -113,8 +113,8 @@ class Hold:
         else:
             if revision != self.state.run.revision:
                 self.state.read_changes()
-            # A child is also bound by the agents above it, whose revisions were not read.
-            if agent_revision != self.state.profile.agent.revision or self.state.run.parent_id:
+            profile = self.state.profile
+            if agent_revision != profile.agent.revision or profile.is_outdated_above(self.state.run.parent_id):
                 self.state.read_profile()
         self.state.has_grants = has_grants
         # The heartbeat passes over a locked row, and the row of a busy run is locked most of the time.

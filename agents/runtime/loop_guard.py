@@ -36,6 +36,8 @@ class LoopGuard:
     @classmethod
     def load(cls, run: Run) -> "LoopGuard":
         guard = cls()
+        if not run.steps:
+            return guard
         ended = run.executions.exclude(output=None).filter(message_id__gt=last_word_from_a_person(run))
         for execution in reversed(ended.order_by("-id")[:REMEMBERED]):
             guard.observe(execution)

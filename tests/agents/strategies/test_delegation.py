@@ -2,6 +2,7 @@ import psutil
 import pytest
 from django.contrib.auth.models import Group, User
 
+from agents.actions.policies import change_policy
 from agents.actions.runs import cancel_run, start_run
 from agents.models import Agent, AgentRole, Lane, Role, Run
 from tests.agents.strategies.support import plan, statuses, step
@@ -49,6 +50,21 @@ def test_a_child_has_only_what_both_agents_may_do(make_agent, perform, model_ser
     assert (child.agent, [execution.verdict for execution in calls(child)]) == (writer, ["deny", "allow"])
     assert not (writer.workspace.root / "a.txt").exists()
     assert "delegate to these agents: Writer" in repr(model_server.last_request["system"])
+
+
+def test_a_change_of_policy_binds_a_grandchild_that_is_at_work(admin, make_agent, working):
+    free = {"toolsets": TOOLSETS, "autonomy_level": "fully_autonomous"}
+    writer = make_agent(name="Writer", **free)
+    lead = make_agent(behavior={"delegates": ["Writer"]}, **free)
+    wait = call("code.shell", command="touch begun; until [ -e go ]; do sleep 0.05; done")
+    run = start_run(admin, lead, script(hand(hand(wait, WRITE, "I may not."), "Passed on.", agent="Writer"), "Done."))
+    wait_for((writer.workspace.root / "begun").exists)
+
+    change_policy(admin, lead, {"permissions": {"forbidden_tools": ["file.write"]}})
+    (writer.workspace.root / "go").touch()
+
+    reaches(run, "completed")
+    assert [execution.verdict for execution in calls(Run.objects.get(parent__parent=run))] == ["allow", "deny"]
 
 
 @pytest.mark.parametrize("lacking", ["nothing", "the listing", "the owner's role", "an owner", "the starter's role"])
