@@ -97,7 +97,7 @@ def grow(run, asked, executions: int) -> None:
     requests = Confirmation.objects.filter(id=asked.id)
     with bulk_loading(Session, Run, Execution, Confirmation):
         copy_rows(sessions, numbers, id=session_id, key="key || n", created_at=moment, updated_at=moment)
-        copy_rows(runs, numbers, id=run_id, session_id=session_id, created_at=moment, status=status)
+        copy_rows(runs, numbers, id=run_id, session_id=session_id, created_at=moment, status=status, ended_as=status)
         copy_rows(run.executions.all(), numbers, execution_id="gen_random_uuid()", task_id=run_id, created_at=moment)
         copy_rows(requests, numbers, id="gen_random_uuid()", run_id=run_id, status="'approved'", created_at=moment)
 

@@ -348,6 +348,7 @@ class Migration(migrations.Migration):
                 ('task', models.TextField()),
                 ('idempotency_key', models.CharField(blank=True, max_length=255)),
                 ('status', models.CharField(choices=[('queued', 'Queued'), ('thinking', 'Thinking'), ('busy', 'Busy'), ('waiting', 'Waiting'), ('paused', 'Paused'), ('hanging', 'Hanging'), ('completed', 'Completed'), ('failed', 'Failed'), ('cancelled', 'Cancelled')], default='queued', max_length=9)),
+                ('ended_as', models.CharField(blank=True, max_length=9)),
                 ('waiting_for', models.CharField(blank=True, max_length=20)),
                 ('result', models.TextField(blank=True)),
                 ('error', models.TextField(blank=True)),
@@ -746,6 +747,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='run',
             index=models.Index(fields=['-created_at'], name='runs_by_time'),
+        ),
+        migrations.AddIndex(
+            model_name='run',
+            index=models.Index(fields=['kind', '-created_at'], name='runs_by_kind'),
+        ),
+        migrations.AddIndex(
+            model_name='run',
+            index=models.Index(fields=['ended_as', '-created_at'], name='runs_by_ending'),
         ),
         migrations.AddIndex(
             model_name='run',

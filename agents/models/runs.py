@@ -1,4 +1,5 @@
 import uuid
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -6,12 +7,18 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
-from agents.lifecycle import AgentState, RunStatus
+from agents.lifecycle import FINISHED, AgentState, RunStatus
 from agents.models.agents import Agent
 from agents.models.sessions import Session
 from agents.models.tracking import TracksChanges
 
 LIVE = models.Q(finished_at=None)
+
+
+def in_status(statuses: Collection[str]) -> models.Q:
+    """In the terms in which runs are indexed."""
+    ended, live = FINISHED.intersection(statuses), set(statuses) - FINISHED
+    return models.Q(ended_as__in=ended) | (LIVE & models.Q(status__in=live))
 
 
 class Run(TracksChanges):
@@ -41,6 +48,8 @@ class Run(TracksChanges):
     idempotency_key = models.CharField(max_length=255, blank=True)
 
     status = models.CharField(max_length=9, choices=RunStatus, default=RunStatus.QUEUED)
+    # Its last status, once it has one. Each step changes `status`, so only this copy is indexed.
+    ended_as = models.CharField(max_length=9, blank=True)
     # Why it is not working: approval, answer, child, provider, budget, agent or person.
     waiting_for = models.CharField(max_length=20, blank=True)
     result = models.TextField(blank=True)
@@ -94,6 +103,8 @@ class Run(TracksChanges):
         indexes = [
             models.Index(fields=["-created_at"], name="runs_by_time"),
             models.Index(fields=["agent", "-created_at"], name="runs_by_agent"),
+            models.Index(fields=["kind", "-created_at"], name="runs_by_kind"),
+            models.Index(fields=["ended_as", "-created_at"], name="runs_by_ending"),
             models.Index(fields=["agent"], condition=LIVE, name="live_runs_by_agent"),
             models.Index(
                 fields=["lane", "runnable_at"], condition=models.Q(runnable_at__isnull=False), name="runnable"

@@ -95,7 +95,7 @@ def finish_run(run: Run, status: str, cause: str, actor: Actor = None, *, result
         refuse_call(run, execution, f"Not run: the run ended first ({cause}).")
     run_finishing.send(Run, run=run)
     run.result, run.error = storable_text(result), storable_text(error)
-    run.finished_at = timezone.now()
+    run.ended_as, run.finished_at = status, timezone.now()
     run.runnable_at = run.holder = run.lease_until = None
     run.requested = run.waiting_for = ""
     transition(run, status, cause, actor)

@@ -16,8 +16,9 @@ from agents.access import agents_for, has_role
 from agents.actions.attachments import with_attachments
 from agents.actions.ratings import rate_run
 from agents.actions.runs import cancel_run, pause_run, resume_run, send_message
-from agents.lifecycle import FINISHED, RunStatus
+from agents.lifecycle import RunStatus
 from agents.models import Role, Run
+from agents.models.runs import LIVE, in_status
 from agents.runtime.health import live_workers
 from krebs_site.dashboard.cards import cards_of, visible_requests
 from krebs_site.dashboard.filters import AgentFilter
@@ -43,12 +44,9 @@ class RunFilter(AgentFilter):
     kind = forms.ChoiceField(choices=[("", "Any kind"), *Run.Kind.choices])
 
     def narrow(self, rows: QuerySet) -> QuerySet:
-        status = self.chosen.get("status")
-        if status and status not in FINISHED:
-            # Live runs have an index, which a status has not.
-            rows = rows.filter(finished_at=None)
-        if status == "live":
-            return rows.filter(**{name: value for name, value in self.chosen.items() if name != "status"})
+        others = self.chosen
+        if status := others.pop("status", ""):
+            return rows.filter(LIVE if status == "live" else in_status([status]), **others)
         return super().narrow(rows)
 
 

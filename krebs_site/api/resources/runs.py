@@ -12,6 +12,7 @@ from agents.events import events_after
 from agents.lifecycle import RunStatus
 from agents.messages import Thinking
 from agents.models import Message, Run
+from agents.models.runs import in_status
 from krebs_site.api.base import Resource, operation
 from krebs_site.api.fields import Input, Text, Visible
 
@@ -55,12 +56,15 @@ class RunFilter(filters.FilterSet):
     agent = filters.UUIDFilter()
     parent = filters.UUIDFilter()
     session = filters.CharFilter("session__key")
-    status = filters.MultipleChoiceFilter(choices=RunStatus.choices, distinct=False)
+    status = filters.MultipleChoiceFilter(choices=RunStatus.choices, distinct=False, method="with_status")
     created = filters.IsoDateTimeFromToRangeFilter("created_at")
 
     class Meta:
         model = Run
         fields = ["kind"]
+
+    def with_status(self, rows: QuerySet[Run], name: str, statuses: list[str]) -> QuerySet[Run]:
+        return rows.filter(in_status(statuses))
 
 
 class EventQuerySerializer(serializers.Serializer):

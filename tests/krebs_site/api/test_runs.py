@@ -114,3 +114,21 @@ def test_a_single_call_is_judged_and_needs_no_model(api, agent, working, model_s
     assert called("code.shell", wait=0.2, command="touch made").json()["execution"]["status"] == "pending"
     assert [file.name for file in agent.workspace.root.iterdir()] == ["a.txt"]
     assert not agent.sessions.filter(messages__isnull=False).exists()
+
+
+def test_runs_are_listed_by_status(api, agent, worker):
+    def start():
+        return api.post("/api/v1/runs/", {"agent": str(agent.id), "task": script("Done.")}).json()["id"]
+
+    def listed(query):
+        return [run["id"] for run in api.get(f"/api/v1/runs/?{query}").json()["results"]]
+
+    completed = start()
+    worker.work()
+    cancelled, queued = start(), start()
+    api.post(f"/api/v1/runs/{cancelled}/cancel/")
+
+    assert listed("status=completed") == [completed]
+    assert listed("status=cancelled&status=queued") == [queued, cancelled]
+    assert listed("status=failed&status=paused") == []
+    assert len(listed("")) == 3
