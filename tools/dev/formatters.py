@@ -26,7 +26,9 @@ def choose_formatter(project: Project) -> Formatter:
         return Formatter("prettier", [prettier, "-l", target], [prettier, "--write", "--log-level=warn", target], _LINE)
     settings = project.text_of("pyproject.toml")
     if "[tool.black]" in settings and "[tool.ruff.format]" not in settings:
-        black = project.require("black", "pip install black")
-        return Formatter("black", [black, "--check", "--diff", target], [black, target], _DIFF_HEAD)
+        # It would search node_modules, and an option that the project sets too would replace the project's.
+        unused = [kind for kind in ("extend", "force") if not re.search(f"{kind}.exclude", settings)]
+        black = [project.require("black", "pip install black"), *(f"--{k}-exclude=/node_modules/" for k in unused)]
+        return Formatter("black", [*black, "--check", "--diff", target], [*black, target], _DIFF_HEAD)
     start = [project.ruff(), "format", "--no-cache"]
     return Formatter("ruff", [*start, "--diff", target], [*start, target], _DIFF_HEAD)
