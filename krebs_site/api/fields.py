@@ -14,6 +14,14 @@ from agents.budget.money import plain
 class Input(serializers.Serializer):
     """A request's body. A misspelt name is refused, since a rule that is silently dropped is a hole."""
 
+    def get_fields(self) -> dict[str, Any]:
+        fields = super().get_fields()
+        for field in fields.values():
+            if isinstance(field, serializers.ChoiceField):
+                advice = f"Choose one of: {', '.join(map(str, field.choices))}."
+                field.error_messages = {**field.error_messages, "invalid_choice": advice}
+        return fields
+
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, dict) and (unknown := [name for name in data if name not in self.fields]):
             known = ", ".join(self.fields)

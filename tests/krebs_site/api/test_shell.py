@@ -109,3 +109,8 @@ def test_one_person_past_the_rate_slows_nobody_else(api, api_as, person_with, se
     assert refusal(response) == (429, "throttled")
     assert int(response["Retry-After"]) > 0
     assert api_as(person_with(None)).get("/api/v1/runs/").status_code == 200
+
+
+def test_a_wrong_choice_names_the_right_ones(api, agent):
+    response = api.post(f"/api/v1/agents/{agent.id}/terminate/", {"reason": "done"})
+    assert refusal(response) == (400, "invalid") and "manual" in response.json()["error"]["message"]
