@@ -7,7 +7,6 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import QuerySet
 
 from agents.behavior import Behavior
 from agents.models import Agent, Baseline, Run
@@ -32,10 +31,6 @@ AGENTS_ABOVE = """
 """
 
 
-def whole_agents() -> QuerySet[Agent]:
-    return Agent.objects.select_related("permissions", "workspace", "memory", "budget")
-
-
 def agents_above(parent_run_id: UUID | None) -> list[tuple[UUID, int]]:
     """With their revisions, from the agent that was given the task down to the one that delegated last."""
     return query(AGENTS_ABOVE, [parent_run_id]) if parent_run_id else []
@@ -53,22 +48,25 @@ class Profile:
     def load(cls, agent_id: UUID, parent_run_id: UUID | None = None) -> "Profile":
         lineage = [*(above for above, _ in agents_above(parent_run_id)), agent_id]
         # The agents come first, so that all else is at least as new as their revisions say.
-        agents = {each: whole_agents().get(id=each) for each in set(lineage)}
+        whole = Agent.objects.select_related("permissions", "workspace", "memory", "budget")
+        agents = {each: whole.get(id=each) for each in set(lineage)}
         baseline = Baseline.current()
+        site_wide = baseline_document(baseline)
         documents = {each: policy_document(agent) for each, agent in agents.items()}
         profile = None
         for each in lineage:
-            policy = build_policy(documents[each], baseline_document(baseline), profile.policy if profile else None)
+            policy = build_policy(documents[each], site_wide, profile.policy if profile else None)
             profile = cls(agents[each], policy, baseline.version, profile)
         assert profile
         return profile
 
     def is_outdated_above(self, parent_run_id: UUID | None) -> bool:
-        return self.revisions[:0:-1] != tuple(revision for _, revision in agents_above(parent_run_id))
+        return self.revisions[:-1] != tuple(revision for _, revision in agents_above(parent_run_id))
 
     @property
     def revisions(self) -> tuple[int, ...]:
-        return (self.agent.revision, *(self.parent.revisions if self.parent else ()))
+        """In the order of `agents_above`, with its own last."""
+        return (*(self.parent.revisions if self.parent else ()), self.agent.revision)
 
     @cached_property
     def behavior(self) -> Behavior:
