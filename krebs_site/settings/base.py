@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 import psycopg.conninfo
 from django.core.exceptions import ImproperlyConfigured
+from psycopg_pool import ConnectionPool
 
 from krebs_site.launcher.programs import CORE
 from krebs_site.settings.environment import KREBS_CACHE, KREBS_HOME, env, home  # noqa: F401
@@ -71,7 +72,9 @@ DATABASES = {
                 "min_size": 1,
                 "max_size": env.bounded("KREBS_DATABASE_CONNECTIONS", 20, 2, 1000),
                 "max_idle": 60,
+                # The pause between tries doubles, so start afresh often. Unprompted, a pool would stop trying for good.
                 "reconnect_timeout": 5,
+                "reconnect_failed": ConnectionPool.check,
             },
         },
     }

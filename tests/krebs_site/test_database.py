@@ -1,5 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 from django.db import connection
+from psycopg_pool import ConnectionPool
+
+from tests.support.stack import wait_for
 
 
 def test_pgvector_can_be_used(db):
@@ -20,3 +25,15 @@ def test_connections_that_the_server_dropped_are_replaced_unnoticed(transactiona
     with connection.cursor() as cursor:
         cursor.execute("SELECT 1")
         assert cursor.fetchone() == (1,)
+
+
+def test_whoever_waits_through_a_long_outage_is_served_when_the_server_is_back(db, caplog):
+    address = connection.get_connection_params()
+    server = {**address, "port": 1, "host": "/nonexistent"}
+    options = {**connection.settings_dict["OPTIONS"]["pool"], "reconnect_timeout": 0.1}
+    with ConnectionPool(kwargs=lambda: server, **options) as pool, ThreadPoolExecutor() as threads:
+        waiting = threads.submit(pool.getconn, 10)
+        wait_for(lambda: caplog.text.count("reconnection attempt in pool") >= 2, 10)
+        server = address
+        with waiting.result() as served:
+            assert served.execute("SELECT 1").fetchone() == (1,)
