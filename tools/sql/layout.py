@@ -1,0 +1,137 @@
+"""Finds the table in a CSV file: its separator, its header, and what stands above that."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TextIO
+
+from tools.results import ToolError
+
+MAX_COLUMNS = 2_000
+MAX_ROW_BYTES = 16 * 2**20
+SEPARATORS = ",;\t|"
+_SAMPLE_ROWS = 200
+VALUE = re.compile(r"[-+]?\d[\d.,:/ -]*")
+_DATE = re.compile(r"\d{1,4}([./-])\d\d?\1\d{1,4}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    # Rows above the data, empty ones and the header included.
+    skipped: int
+    names: list[str]
+    title: str
+    has_header: bool
+    units: str
+
+
+def _rows(file: TextIO, separator: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """Each row, with the line on which it starts."""
+    file.seek(0)
+    reader, line = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict), 1
+    try:
+        for row in reader:
+            yield line, [cell.strip() for cell in row]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ToolError(f"{file.name}, line {line}: {error}. Check the quotes on that line.") from error
+
+
+def find_layout(path: str, file: TextIO) -> Layout:
+    first = file.readline(MAX_ROW_BYTES)
+    if "\0" in first:
+        raise ToolError(f"{path} is binary, or UTF-16 text. For the latter, set encoding to utf-16.")
+    # Excel reads the separator from such a first line, so exports made for it have one.
+    declared = re.fullmatch(r'"?sep=(.)"?\s*', first, re.IGNORECASE)
+    samples = {
+        separator: [row for _, row in islice(_rows(file, separator), _SAMPLE_ROWS)]
+        for separator in (declared[1] if declared else SEPARATORS)
+    }
+    for rows in samples.values() if declared else ():
+        rows[0] = []
+    separator = max(samples, key=lambda each: _fit(samples[each]))
+    rows = samples[separator]
+    if not any(map(any, rows)):
+        raise ToolError(f"{path} is empty.")
+    start = _table_start(rows)
+    head = rows[start]
+    if len(head) > MAX_COLUMNS:
+        raise ToolError(f"{path} has more than {MAX_COLUMNS:,} columns.")
+    if len(head) == 1:
+        # In a file of one column, a comma is part of a value.
+        separator = "\0"
+    has_header = not _is_data(head, [row for row in rows[start + 1 :] if any(row)])
+    title = next((cell for row in rows[:start] for cell in row if cell), "")
+    units = _units(*rows[start + 1 : start + 3]) if has_header and rows[start + 2 :] else ""
+    names = head if has_header else [""] * len(head)
+    return Layout(separator, start + has_header + bool(units), names, title, has_header, units)
+
+
+def _units(row: list[str], below: list[str]) -> str:
+    """A row of units has no label, and only words or signs above numbers."""
+    pairs = [(cell, value) for cell, value in zip(row, below, strict=False) if cell]
+    fits = not any(row[:1]) and all(VALUE.fullmatch(value) and not re.search(r"\d", cell) for cell, value in pairs)
+    return ", ".join(cell for cell, _ in pairs) if fits else ""
+
+
+def _fit(rows: list[list[str]]) -> tuple[int, int]:
+    """The right separator splits most rows alike, and one of them is a header. Decimal commas split only the data."""
+    split = [row for row in rows if any(row) and len(row) > 1]
+    if not split:
+        return 0, 0
+    width, count = Counter(map(len, split)).most_common(1)[0]
+    others_inside = sum(any(other in cell for other in ";\t|") for cell in split[0] + split[-1])
+    return count - min(others_inside, 1), width
+
+
+def cells_filled(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _table_start(rows: list[list[str]]) -> int:
+    """A title fills few cells. The header fills about as many as the rows under it."""
+    filled = [(position, row) for position, row in enumerate(rows) if any(row)]
+    counts = sorted(cells_filled(row) for _, row in filled)
+    usual = counts[len(counts) // 2] if len(filled) > 10 else counts[-1]
+    if counts[-1] > 1 and all(re.fullmatch(r"-?[\d.]+(,\d+)?", ",".join(row)) for _, row in filled[1:]):
+        return filled[0][0]
+    all_text = not any(VALUE.fullmatch(cell) for _, row in filled for cell in row)
+    for index, (position, row) in enumerate(filled):
+        following = filled[index + 1][1] if index + 1 < len(filled) else []
+        heads_it = (
+            len(row) >= len(following) and not any(map(VALUE.fullmatch, row)) and any(map(VALUE.fullmatch, following))
+        )
+        # Where all is text, a header that leaves one column unnamed still comes first.
+        lacks_one = all_text and len(row) >= usual and 2 <= cells_filled(row) == usual - 1
+        if cells_filled(row) >= usual or lacks_one or (heads_it and cells_filled(row) * 2 >= usual):
+            return position
+    return filled[0][0]
+
+
+def _is_data(head: list[str], rows: list[list[str]]) -> bool:
+    """Years head columns too, and dates those of numbers. Other values in the first row show that it is no header."""
+    values = [cell for cell in head if VALUE.fullmatch(cell) and not re.fullmatch(r"(19|20)\d\d(-\d\d)?", cell)]
+    return bool(values) and all(
+        all(bool(kind.fullmatch(cell)) == bool(kind.fullmatch(below)) for kind in (VALUE, _DATE))
+        for row in rows[:1]
+        for cell, below in zip(head, row, strict=False)
+        if cell and below
+    )
+
+
+def data_rows(path: str, file: TextIO, layout: Layout) -> Iterator[list[str]]:
+    width = len(layout.names)
+    for line, row in islice(_rows(file, layout.separator, strict=True), layout.skipped, None):
+        if len(row) != width:
+            if any(row[width:]):
+                raise ToolError(
+                    f"{path}, line {line}, has {len(row)} values under {width} headings. "
+                    f"A value that holds {layout.separator!r} must be in quotes."
+                )
+            row = (row + [""] * width)[:width]
+        if any(row) and row != layout.names and row[0] != "```":
+            yield [str(line), *row]
