@@ -1,6 +1,7 @@
 """A conversation as tagged parts, in no provider's format."""
 
 import json
+import operator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
@@ -41,6 +42,8 @@ class ToolCall:
     name: str
     arguments: dict[str, Any]
     problem: str = ""
+    # By the name of the provider that made the call: fields that it wants back with it, such as a signature.
+    opaque: Annotated[dict[str, dict[str, Any]], Field(exclude_if=operator.not_)] = field(default_factory=dict)
     type: Literal["tool_call"] = "tool_call"
 
 
@@ -90,6 +93,7 @@ class Turn:
                     pictures += 1
                 case ToolCall():
                     texts += [part.id, part.name, json.dumps(part.arguments, ensure_ascii=False)]
+                    texts += map(json.dumps, part.opaque.values())
                 case ToolReturn():
                     texts += [part.call_id, part.text]
                     pictures += len(part.pictures)

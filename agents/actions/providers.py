@@ -126,7 +126,7 @@ def ask_for_a_word(endpoint: Endpoint, model: str) -> str:
         reply = metering.complete(None, f"{endpoint.name}/{model}", request)
     except ProviderError as error:
         raise Invalid(str(error), field="model") from error
-    return storable_text(Turn("assistant", reply.parts).text)
+    return storable_text(reply.text)
 
 
 def checked_model(model: str, field: str = "model") -> str:

@@ -10,7 +10,16 @@ import anthropic
 from agents.messages import Part, Picture, Text, Thinking, ToolCall, ToolReturn
 from agents.providers import catalogue
 from agents.providers.base import Embeddings, Endpoint, Fault, OnDelta, ProviderError, Reply, Request, Stop, Usage
-from agents.providers.encoding import Json, encode_turns, finish_reply, parse_call, request_body, to_bytes, to_text
+from agents.providers.encoding import (
+    Json,
+    encode_turns,
+    finish_reply,
+    joined,
+    parse_call,
+    request_body,
+    to_bytes,
+    to_text,
+)
 from agents.providers.faults import cut_short
 from agents.providers.transport import Transport
 
@@ -44,7 +53,8 @@ class AnthropicProvider:
             raise cut_short(self.endpoint)
         parts = [part for block in message["content"] if (part := self._part(block))]
         detail = (message.get("stop_details") or {}).get("explanation") or ""
-        return finish_reply(parts, STOPS.get(message["stop_reason"], Stop.END), _usage(message["usage"]), detail)
+        stop = STOPS.get(message["stop_reason"], Stop.END)
+        return finish_reply(request, parts, stop, _usage(message.get("usage") or {}), detail)
 
     def embed(self, model: str, texts: Sequence[str]) -> Embeddings:
         raise ProviderError(Fault.BAD_REQUEST, f"{self.endpoint.name} has no embedding models. Use another provider's.")
@@ -143,10 +153,10 @@ def _assemble(events: Iterable[Json], on_delta: OnDelta) -> Json:
                 message, blocks = event, dict(enumerate(event["content"]))
                 on_delta("text", "".join(block.get("text", "") for block in event["content"]))
     for (index, field), texts in pieces.items():
-        blocks[index][field] = (blocks[index].get(field) or "") + "".join(texts)
+        blocks[index][field] = joined([blocks[index].get(field) or "", *texts])
     return {**message, "content": list(blocks.values())}
 
 
 def _usage(usage: Json) -> Usage:
     read, written = usage.get("cache_read_input_tokens") or 0, usage.get("cache_creation_input_tokens") or 0
-    return Usage(usage.get("input_tokens", 0) + read + written, usage.get("output_tokens", 0), read, written)
+    return Usage((usage.get("input_tokens") or 0) + read + written, usage.get("output_tokens") or 0, read, written)

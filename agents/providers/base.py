@@ -65,6 +65,10 @@ class Reply:
     # The provider's explanation of a refusal.
     detail: str = ""
 
+    @property
+    def text(self) -> str:
+        return Turn("assistant", self.parts).text
+
 
 @dataclass(frozen=True)
 class Embeddings:

@@ -1,12 +1,13 @@
 """What is known about models without asking their provider, and how large a request is."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from agents.messages import Size
-from agents.providers.base import Request
+from agents.messages import Part, Size, Turn
+from agents.providers.base import Request, Usage
 
 
 @dataclass(frozen=True)
@@ -90,3 +91,8 @@ def estimate_tokens(request: Request) -> TokenEstimate:
         likely=int(size / BYTES_PER_TOKEN) + pictures * TOKENS_PER_PICTURE,
         at_most=size + pictures * MOST_TOKENS_PER_PICTURE + parts * MOST_TOKENS_PER_PART + MOST_TOKENS_PER_REQUEST,
     )
+
+
+def estimate_usage(request: Request, reply: Iterable[Part]) -> Usage:
+    size = Turn("assistant", tuple(reply)).size.bytes
+    return Usage(estimate_tokens(request).likely, int(size / BYTES_PER_TOKEN) + 1)

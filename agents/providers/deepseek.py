@@ -1,21 +1,13 @@
 """DeepSeek: Chat Completions, with its own switch for thinking and no schemas."""
 
-from dataclasses import replace
-
 from agents.messages import Part
-from agents.providers.base import OnDelta, Reply, Request
+from agents.providers.base import Request
 from agents.providers.chat_completions import ChatProvider
-from agents.providers.encoding import Json, to_text
+from agents.providers.encoding import Json
 
 
 class DeepSeekProvider(ChatProvider):
     default_base_url = "https://api.deepseek.com"
-
-    def complete(self, request: Request, on_delta: OnDelta) -> Reply:
-        if request.output_schema:
-            wanted = f"Reply with one JSON object of this schema: {to_text(request.output_schema)}"
-            request = replace(request, system=f"{request.system}\n\n{wanted}")
-        return super().complete(request, on_delta)
 
     def options(self, request: Request) -> Json:
         options: Json = {"thinking": {"type": "disabled" if request.thinking == "off" else "enabled"}}

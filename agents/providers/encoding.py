@@ -9,7 +9,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from agents.messages import Part, Picture, Text, Thinking, ToolCall, ToolReturn, Turn
-from agents.providers.base import Reply, Stop, Usage
+from agents.providers.base import Reply, Request, Stop, Usage
+from agents.providers.catalogue import estimate_usage
 
 Json = dict[str, Any]
 
@@ -66,8 +67,9 @@ def _sendable(turn: Turn, provider: str, pictures: bool) -> list[Part]:
                 text = "\n".join([part.text if part.text.strip() else NOTHING_SAID, *notes])
                 results.append(replace(part, text=text, pictures=tuple(filter(shown, part.pictures))))
             case ToolCall():
+                own = {name: fields for name, fields in part.opaque.items() if name == provider}
                 # A name that a model made up would be refused in every later request.
-                parts.append(replace(part, name=_wire_name(part.name)))
+                parts.append(replace(part, name=_wire_name(part.name), opaque=own))
             case Picture():
                 parts.append(part if shown(part) else Text(PICTURE_NOTE))
             case Thinking() if part.provider == provider and part.opaque and turn.role == "assistant":
@@ -98,9 +100,14 @@ def _wire_name(name: str) -> str:
     return re.sub(r"[^a-zA-Z0-9_-]", "_", name)[:64] or "unnamed"
 
 
+def joined(pieces: Iterable[str]) -> str:
+    """A server that counts in UTF-16 may cut an emoji in two, and send each half as a piece."""
+    return "".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def parse_call(call_id: str, name: str, arguments: str) -> ToolCall:
     try:
-        value = from_json(arguments.strip() or "{}", allow_inf_nan=False)
+        value = from_json(arguments.strip().encode(errors="replace") or b"{}", allow_inf_nan=False)
     except ValueError as error:
         return ToolCall(call_id, name, {}, f"The arguments are not valid JSON ({error}). Make the call again.")
     if not isinstance(value, dict):
@@ -108,7 +115,7 @@ def parse_call(call_id: str, name: str, arguments: str) -> ToolCall:
     return ToolCall(call_id, name, value)
 
 
-def finish_reply(parts: list[Part], stop: Stop, usage: Usage, detail: str = "") -> Reply:
+def finish_reply(request: Request, parts: list[Part], stop: Stop, usage: Usage, detail: str = "") -> Reply:
     """Marks the calls that must not run, and lets the calls decide between the two ordinary stops."""
     calls = {index: part for index, part in enumerate(parts) if isinstance(part, ToolCall)}
     if stop in (Stop.END, Stop.TOOL_CALLS):
@@ -119,4 +126,5 @@ def finish_reply(parts: list[Part], stop: Stop, usage: Usage, detail: str = "") 
     elif stop in (Stop.MAX_TOKENS, Stop.CONTEXT_FULL) and (last := calls.get(len(parts) - 1)):
         # Even arguments that parse may be unfinished: none at all read as {}.
         parts[-1] = replace(last, arguments={}, problem=CUT_OFF)
-    return Reply(tuple(parts), stop, usage, detail)
+    # A server that counts nothing must not slip past every limit on tokens and money.
+    return Reply(tuple(parts), stop, usage if usage.total_tokens else estimate_usage(request, parts), detail)

@@ -59,6 +59,8 @@ ADVICE = {
 
 def reported_error(endpoint: Endpoint, status: int, body: Any, headers: Mapping[str, str]) -> ProviderError:
     """`status` is 200 for an error in mid-stream."""
+    if isinstance(body, list) and body:  # as Gemini sends it
+        body = body[0]
     error = (body.get("error") or body) if isinstance(body, dict) else body
     if not isinstance(error, dict):
         error = {"message": error}

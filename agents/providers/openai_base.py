@@ -31,7 +31,8 @@ class OpenAIBase:
             if len(rows) != len(batch):
                 raise self.transport.foreign_reply()
             vectors += [row["embedding"] for row in rows]
-            tokens += (reply.get("usage") or {}).get("prompt_tokens", 0)
+            counted = (reply.get("usage") or {}).get("prompt_tokens")
+            tokens += counted or int(len(to_bytes(batch)) / catalogue.BYTES_PER_TOKEN)
         return Embeddings(vectors, Usage(input_tokens=tokens))
 
     def list_models(self) -> list[str]:

@@ -38,9 +38,9 @@ class OpenAIProvider(OpenAIBase):
             raise cut_short(self.endpoint)
         if response.get("status") == "failed":
             raise reported_error(self.endpoint, 200, response, {})
-        return self._reply(response)
+        return self._reply(request, response)
 
-    def _reply(self, response: Json) -> Reply:
+    def _reply(self, request: Request, response: Json) -> Reply:
         parts: list[Part] = []
         refusal = ""
         for item in response["output"]:
@@ -59,7 +59,7 @@ class OpenAIProvider(OpenAIBase):
             stop = Stop.REFUSAL
         else:
             stop = Stop.MAX_TOKENS if response.get("status") == "incomplete" else Stop.END
-        return finish_reply(parts, stop, _usage(response.get("usage") or {}), refusal)
+        return finish_reply(request, parts, stop, _usage(response.get("usage") or {}), refusal)
 
 
 def _fields(request: Request) -> Json:
@@ -134,4 +134,4 @@ def _final_response(events: Iterable[Json], on_delta: OnDelta) -> Json:
 def _usage(usage: Json) -> Usage:
     details = usage.get("input_tokens_details") or {}
     read, written = details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0
-    return Usage(usage.get("input_tokens", 0), usage.get("output_tokens", 0), read, written)
+    return Usage(usage.get("input_tokens") or 0, usage.get("output_tokens") or 0, read, written)

@@ -4,6 +4,7 @@ The SDKs' typed methods copy and encode the whole history for each request and b
 200 steps costs more than the rest of a step. Their clients still do the authentication, the headers and the pooling.
 """
 
+import json
 import socket
 import time
 from collections.abc import Iterable, Iterator
@@ -49,7 +50,8 @@ class Transport:
 
     def get(self, path: str, timeout: float = 30.0) -> Json:
         with self._translating_errors(timeout):
-            return self._parse(self.client.get(path, cast_to=httpx2.Response, **_options(timeout)).content)
+            response = self.client.get(path, cast_to=httpx2.Response, **_options(timeout))
+            return self._parse(response.content, listing=True)
 
     def post(self, path: str, body: bytes, timeout: float = 120.0) -> Json:
         with self._translating_errors(timeout):
@@ -58,9 +60,10 @@ class Transport:
 
     def list_models(self, path: str) -> list[str]:
         listing = self.get(path)
-        if "data" not in listing:
-            raise self.foreign_reply()
-        return [model["id"] for model in listing["data"] or ()]
+        try:
+            return [model["id"] for model in listing["data"] or ()]
+        except (KeyError, TypeError):
+            raise self.foreign_reply() from None
 
     def foreign_reply(self) -> ProviderError:
         message = f"What {self.endpoint.name} sent from {self.url} is no reply of a model's API. Check the base URL."
@@ -78,11 +81,13 @@ class Transport:
                 raise error if isinstance(error, ProviderError) else cut_short(self.endpoint) from None
             raise self._timed_out(timeout) from None
 
-    def _parse(self, data: bytes, streaming: bool = False) -> Json:
+    def _parse(self, data: bytes, *, streaming: bool = False, listing: bool = False) -> Json:
         try:
-            value = from_json(data)
-        except ValueError:
+            value = _decode(data)
+        except (ValueError, RecursionError):
             raise cut_short(self.endpoint) if streaming else self.foreign_reply() from None
+        if listing and isinstance(value, list):  # some servers put nothing around their models
+            value = {"data": value}
         if not isinstance(value, dict):
             raise self.foreign_reply()
         if value.get("error") or value.get("type") == "error":
@@ -116,6 +121,14 @@ def _checked_url(endpoint: Endpoint, base_url: str) -> httpx2.URL:
         if url.scheme in ("http", "https") and url.host:
             return url.copy_with(userinfo=b"", query=None)
     raise ProviderError(Fault.BAD_REQUEST, f"{endpoint.name} needs a base URL such as https://example.com/v1.")
+
+
+def _decode(data: bytes) -> Any:
+    """The quick reader refuses half a character, which must not cost the whole reply."""
+    try:
+        return from_json(data)
+    except ValueError:
+        return json.loads(data.decode(errors="replace"))
 
 
 def _options(timeout: float) -> Json:

@@ -48,10 +48,10 @@ class SideCall(ModelCall, Generic[Shape]):
         )
 
     def receive(self, state: RunState, reply: Reply) -> None:
-        text = Turn("assistant", reply.parts).text
+        text = reply.text
         with tracking(state.run) as progress:
             try:
-                shaped = self.shape.model_validate_json(text)
+                shaped = self.shape.model_validate_json(the_object_in(text))
             except ValidationError as error:
                 faults = [f"{'.'.join(map(str, e['loc'])) or 'The reply'}: {e['msg']}." for e in error.errors()[:5]]
                 self.do_without(state, progress, " ".join(faults), text)
@@ -66,6 +66,14 @@ class SideCall(ModelCall, Generic[Shape]):
         with tracking(state.run) as progress:
             self.do_without(state, progress, outcome.error, "")
         return Rest("provider", outcome.error, timezone.now(), RunStatus.QUEUED)
+
+
+def the_object_in(text: str) -> str:
+    """A model that nothing holds to the schema may think aloud first, and put a fence or a sentence around it."""
+    said = text.strip()
+    if not said.startswith("{"):
+        said = said.partition("</think>")[2] or said
+    return said[said.find("{") : said.rfind("}") + 1] or text
 
 
 def room(state: RunState) -> int:

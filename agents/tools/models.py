@@ -120,7 +120,7 @@ def ask(context: ToolContext, system: str, prompt: str, max_tokens: int) -> Repl
 
 
 def as_result(reply: Reply) -> ToolResult:
-    text, refused = Turn("assistant", reply.parts).text, reply.stop == Stop.REFUSAL
+    text, refused = reply.text, reply.stop == Stop.REFUSAL
     if refused:
         text = f"The model declined. {reply.detail or text}".strip()
     elif reply.stop in (Stop.MAX_TOKENS, Stop.CONTEXT_FULL):

@@ -4,9 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agents.messages import Text, Thinking, ToolCall, Turn
+from agents.messages import PARTS, Text, Thinking, ToolCall, ToolReturn, Turn
 from agents.providers.base import Stop, Usage
-from tests.agents.providers.helpers import ask, every_format, every_kind, provider
+from agents.runtime.history import encode_parts
+from tests.agents.providers.helpers import ask, every_format, every_kind, provider, user
 from tests.support.scripted_model import call, script
 
 
@@ -122,6 +123,52 @@ def test_crlf_comments_and_unicode_line_breaks_in_a_stream(model_server):
     assert ask(model_server, "openai_compatible", "Hello").parts == (Text("a\u2028b"),)
 
 
+def test_a_character_that_is_cut_in_two_or_broken_does_not_cost_the_reply(model_server):
+    stream = chunks({"content": "Done HIGH"}, {"content": "LOW, HIGH BYTE"}, finish_reason="stop")
+    model_server.replay(stream.replace(b"HIGH", rb"\ud83c").replace(b"LOW", rb"\udf89").replace(b"BYTE", b"\xff"))
+
+    assert ask(model_server, "openai_compatible", "Hello").text == "Done 🎉, \ufffd \ufffd"
+
+
+def test_content_that_comes_as_blocks(model_server):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "A greeting."}]}
+    deltas = [{"content": [thinking]}, {"content": [{"type": "text", "text": "Good "}]}, {"content": "day."}]
+    model_server.replay(chunks(*deltas, finish_reason="stop"))
+
+    reply = ask(model_server, "openai_compatible", "Hello")
+
+    assert reply.parts == (Thinking("A greeting.", "openai_compatible"), Text("Good day."))
+
+
+@pytest.mark.parametrize(("kind", "sent_back"), [("openai_compatible", True), ("deepseek", False)])
+def test_signatures_are_stored_and_go_back_to_their_own_provider(model_server, kind, sent_back):
+    signed = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
+    details = {"reasoning_details": [{"type": "reasoning.encrypted", "data": "ZW5j"}]}
+    model_server.replay(chunks(details, {"tool_calls": [{"id": "a", "function": {"name": "file_read"}, **signed}]}))
+    stored = encode_parts(ask(model_server, "openai_compatible", "Hello").parts)
+
+    ask(model_server, kind, "Hello", Turn("assistant", PARTS.validate_json(stored)), user(ToolReturn("a", "Read.")))
+
+    message = model_server.last_request["messages"][2]
+    assert (signed.items() <= message["tool_calls"][0].items(), details.items() <= message.items()) == (sent_back,) * 2
+
+
+def test_reasoning_that_only_the_total_counts_is_output(model_server):
+    usage = {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 925}
+    model_server.replay({"choices": [{"finish_reason": "stop"}], "usage": usage}, "application/json")
+
+    assert ask(model_server, "openai_compatible", "Hello").usage == Usage(20, 905)
+
+
+@every_format
+def test_a_count_of_nothing_is_not_believed(model_server, kind):
+    task = script({"text": "Hi", "usage": {"input_tokens": 0, "output_tokens": 0}})
+
+    usage = ask(model_server, kind, task).usage
+
+    assert usage.input_tokens > 0 and usage.output_tokens > 0
+
+
 def test_usage_is_estimated_when_the_server_reports_none(model_server):
     model_server.replay(chunks({"content": "word " * 70}, finish_reason="stop"))
 
@@ -176,6 +223,12 @@ def test_threads_share_one_provider_and_get_their_own_replies(model_server):
 @every_kind
 def test_models_are_listed(model_server, kind):
     assert provider(model_server, kind).list_models() == model_server.models
+
+
+def test_models_that_are_listed_with_nothing_around_them(model_server):
+    model_server.replay(b'[{"id": "llama"}]', "application/json")
+
+    assert provider(model_server, "openai_compatible").list_models() == ["llama"]
 
 
 def test_embeddings_keep_their_order_across_batches(model_server):

@@ -57,3 +57,12 @@ def test_options_that_cannot_work_are_refused_at_the_start(admin, make_agent):
             start_run(admin, agent, "Count.", **{field: value})
         assert refusal.value.details["field"] == field
     assert not agent.runs.exists()
+
+
+@pytest.mark.parametrize("dressed", ["Here it is:\n```json\nOBJECT\n```", "<think>Is it {hard}?</think>\n\nOBJECT"])
+def test_a_side_models_object_is_found_in_its_reply(make_agent, perform, model_server, dressed):
+    model_server.answer("Assessment", dressed.replace("OBJECT", '{"reason": "A {b}.", "complexity": "simple"}'))
+
+    run = perform(make_agent(behavior={"adaptive_strategy": True}), "Done.")
+
+    assert events(run, "strategy_selected") == [{"strategy": "direct", "reason": "Rated simple: A {b}."}]
