@@ -43,9 +43,8 @@ class Completion:
                     self.pieces[name].append(piece)
                     on_delta("thinking", piece)
                     break
-            self.encrypted += [
-                d for d in delta.get("reasoning_details") or () if d.get("type") == "reasoning.encrypted"
-            ]
+            details = delta.get("reasoning_details") or ()
+            self.encrypted += [each for each in details if each.get("type") == "reasoning.encrypted"]
             self._add_content(delta.get("content"), on_delta)
             if piece := delta.get("refusal"):
                 self.pieces["refusal"].append(piece)

@@ -1,11 +1,14 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
 from agents.messages import PARTS, Text, Thinking, ToolCall, ToolReturn, Turn
-from agents.providers.base import Stop, Usage
+from agents.providers import connect
+from agents.providers.base import Endpoint, Stop, Usage
 from agents.runtime.history import encode_parts
 from tests.agents.providers.helpers import ask, every_format, every_kind, provider, user
 from tests.support.scripted_model import call, script
@@ -225,10 +228,14 @@ def test_models_are_listed(model_server, kind):
     assert provider(model_server, kind).list_models() == model_server.models
 
 
-def test_models_that_are_listed_with_nothing_around_them(model_server):
-    model_server.replay(b'[{"id": "llama"}]', "application/json")
+def test_models_that_are_listed_with_nothing_around_them(tmp_path):
+    (tmp_path / "models").write_text('[{"id": "llama"}]')
 
-    assert provider(model_server, "openai_compatible").list_models() == ["llama"]
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        endpoint = Endpoint("bare", "openai_compatible", f"http://127.0.0.1:{server.server_port}")
+
+        assert connect(endpoint).list_models() == ["llama"]
 
 
 def test_embeddings_keep_their_order_across_batches(model_server):
