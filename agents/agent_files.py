@@ -7,9 +7,10 @@ import yaml
 
 from agents.actions.agents import POLICY_PARTS, TRAITS
 from agents.errors import Invalid
+from agents.inputs import refuse_unknown
 from agents.models import Agent
 from agents.policies import policy_document
-from agents.policy_drafts import default_document, refuse_unknown
+from agents.policy_drafts import default_document
 
 VERSION = 1
 LARGEST_BYTES = 2_000_000

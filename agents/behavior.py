@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from agents.providers.base import Fault
 
 DAY = 24 * 3600
+MODEL_PATTERN = r"\A[\w.-]+/\S+\Z"
+LONGEST_MODEL_NAME = 200
 AUTHOR = re.compile(r"([^<>\n]+)(?:<([^<>\s]+@[^<>\s]+)>)?")
 PASSING_FAULTS = (Fault.RATE_LIMIT, Fault.OVERLOADED, Fault.SERVER, Fault.CONNECTION, Fault.TIMEOUT)
 
@@ -55,6 +57,13 @@ class Behavior(Limits):
     retry_on: tuple[Fault, ...] = PASSING_FAULTS
     fallback_model: str = Field("", description="Takes over a run when the tries are used up.")
     side_model: str = Field("", description="A cheaper model for summaries, plans and checks.")
+
+    @field_validator("fallback_model", "side_model")
+    @classmethod
+    def _is_a_model(cls, name: str) -> str:
+        if (name := name.strip()) and not (re.match(MODEL_PATTERN, name) and len(name) <= LONGEST_MODEL_NAME):
+            raise ValueError("name the model as provider/model, such as ollama/qwen3")
+        return name
 
     @field_validator("commit_author")
     @classmethod

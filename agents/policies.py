@@ -4,7 +4,9 @@ from typing import Any
 
 from agents.behavior import Limits
 from agents.models import Agent, Baseline
+from tools.policy import may_use
 from tools.policy.rules import Autonomy, ConfirmRule, PermissionLevel, Policy, Remembered
+from tools.spec import Tool
 
 Document = dict[str, Any]
 
@@ -19,6 +21,8 @@ PATTERN_LISTS = (
 )
 PERMISSION_FIELDS = ("permission_level", *PATTERN_LISTS, "confirm_rules", "resource_threshold")
 BASELINE_FIELDS = (*DENY_LISTS, "approvers_may_remember", "forbid_self_approval")
+SANDBOX_LIMITS = ("memory_mb", "cpu_seconds", "disk_mb", "processes", "network")
+ASK_A_PERSON = "person.ask"
 
 
 def policy_document(agent: Agent) -> Document:
@@ -48,3 +52,11 @@ def build_policy(document: Document, baseline: Document, parent: Policy | None =
         parent=parent,
         **lists,
     )
+
+
+def is_unattended(policy: Policy) -> bool:
+    return any(each.autonomy == Autonomy.FULLY_AUTONOMOUS for each in policy.lineage())
+
+
+def is_usable(policy: Policy, tool: Tool) -> bool:
+    return may_use(policy, tool.id, tool.risk) and not (tool.id == ASK_A_PERSON and is_unattended(policy))

@@ -4,8 +4,17 @@ from typing import Any
 
 from agents.behavior import Limits
 from agents.errors import Invalid, validating
+from agents.inputs import refuse_unknown, require_choice, texts
 from agents.models import AutonomyLevel, ToolPermissions
-from agents.policies import BASELINE_FIELDS, DENY_LISTS, PATTERN_LISTS, PERMISSION_FIELDS, Document, build_policy
+from agents.policies import (
+    BASELINE_FIELDS,
+    DENY_LISTS,
+    PATTERN_LISTS,
+    PERMISSION_FIELDS,
+    SANDBOX_LIMITS,
+    Document,
+    build_policy,
+)
 from agents.presets import PRESET_PACKAGES
 from memory.storable import storable
 from tools import sandbox
@@ -13,8 +22,6 @@ from tools.policy import loosens, pattern_problem
 from tools.policy.rules import ConfirmRule
 from tools.sandbox.settings import SandboxSettings
 
-MOST_PATTERNS = 2000
-SANDBOX_LIMITS = ("memory_mb", "cpu_seconds", "disk_mb", "processes", "network")
 SANDBOX_REACH = ("kind", "image", "mounts", "environment")
 
 
@@ -79,24 +86,6 @@ def checked_patterns(name: str, patterns: Any) -> list[str]:
         if problem := pattern_problem(name, pattern):
             raise Invalid(f"{name}: {pattern[:80]!r}. {problem}", field=name)
     return list(dict.fromkeys(pattern.strip() for pattern in patterns))
-
-
-def texts(name: str, value: Any) -> list[str]:
-    if not isinstance(value, list) or len(value) > MOST_PATTERNS or not all(isinstance(item, str) for item in value):
-        raise Invalid(f"{name} is a list of at most {MOST_PATTERNS:,} strings.", field=name)
-    return value
-
-
-def refuse_unknown(given: Any, known: Any, field: str) -> None:
-    if not isinstance(given, dict):
-        raise Invalid(f"{field} is a mapping of names to values.", field=field)
-    if unknown := [name for name in given if name not in known]:
-        raise Invalid(f"{field} has no {unknown[0]!r}. It has: {', '.join(known)}.", field=field)
-
-
-def require_choice(field: str, value: Any, choices: list[str]) -> None:
-    if value not in choices:
-        raise Invalid(f"{field}: {value!r} is not one of {', '.join(choices)}.", field=field)
 
 
 def is_looser(old: Document, new: Document) -> bool:

@@ -6,11 +6,10 @@ from typing import Any
 
 from agents.forms.policy import CONFIRM_RULES, LIMIT_LABELS
 from agents.models import Agent, Baseline
-from agents.policies import Document, baseline_document, build_policy, policy_document
+from agents.policies import Document, baseline_document, build_policy, is_usable, policy_document
 from tools import registry
 from tools.backends import description
 from tools.models.secrets import Grant
-from tools.policy import may_use
 from tools.policy.rules import Autonomy, ConfirmRule, PermissionLevel, Policy
 from tools.sandbox.settings import SandboxSettings
 
@@ -34,7 +33,7 @@ def summary(document: Document, toolsets: Sequence[str], backend: dict[str, Any]
     """The baseline is included. The agent need not exist yet."""
     policy = build_policy(document, baseline_document(Baseline.current()))
     sandbox = SandboxSettings(**document["sandbox"])
-    usable = [t for t in registry.tools_in(toolsets) if may_use(policy, t.id, t.risk)]
+    usable = [tool for tool in registry.tools_in(toolsets) if is_usable(policy, tool)]
     topics = {
         "Questions": questions(policy),
         "Tools": tools(policy, [tool.id for tool in usable]),
@@ -86,10 +85,8 @@ def tools(policy: Policy, usable: Sequence[str]) -> Iterator[Said]:
 def files(policy: Policy, backend: dict[str, Any]) -> Iterator[Said]:
     read_only = policy.level == PermissionLevel.BASIC
     if policy.allowed_paths:
-        yield (
-            f"It {'reads' if read_only else 'works in'} these paths, and any other {anything_else(policy)}:",
-            (policy.allowed_paths),
-        )
+        verb = "reads" if read_only else "works in"
+        yield f"It {verb} these paths, and any other {anything_else(policy)}:", policy.allowed_paths
     else:
         yield f"It {'reads' if read_only else 'reads and changes'} the files in its workspace.", ()
     yield from [("It changes no file.", ())] if read_only else listing("It cannot change", policy.read_only_paths)

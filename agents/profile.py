@@ -8,32 +8,17 @@ from uuid import UUID
 
 from django.conf import settings
 
+from agents.ancestry import ancestry
 from agents.behavior import Behavior
 from agents.models import Agent, Baseline, Run
-from agents.policies import baseline_document, build_policy, policy_document
-from memory.statements import query
+from agents.policies import SANDBOX_LIMITS, baseline_document, build_policy, is_usable, policy_document
 from tools import registry, stages
 from tools.context import NetworkUse, ToolContext
 from tools.grants import secret_values
 from tools.models.workspaces import Workspace
-from tools.policy import may_use
-from tools.policy.rules import Policy
+from tools.policy.rules import PermissionLevel, Policy
 from tools.sandbox.settings import SandboxSettings, StandInSettings
 from tools.spec import Tool
-
-AGENTS_ABOVE = """
-    WITH RECURSIVE above AS (
-        SELECT agent_id, parent_id, 0 AS height FROM agents_run WHERE id = %s
-        UNION ALL
-        SELECT run.agent_id, run.parent_id, height + 1 FROM agents_run run JOIN above ON run.id = above.parent_id
-    )
-    SELECT agent_id, (SELECT revision FROM agents_agent WHERE id = agent_id) FROM above ORDER BY height DESC
-"""
-
-
-def agents_above(parent_run_id: UUID | None) -> list[tuple[UUID, int]]:
-    """With their revisions, from the agent that was given the task down to the one that delegated last."""
-    return query(AGENTS_ABOVE, [parent_run_id]) if parent_run_id else []
 
 
 @dataclass
@@ -46,7 +31,7 @@ class Profile:
 
     @classmethod
     def load(cls, agent_id: UUID, parent_run_id: UUID | None = None) -> "Profile":
-        lineage = [*(above for above, _ in agents_above(parent_run_id)), agent_id]
+        lineage = [*(above.agent_id for above in ancestry(parent_run_id)), agent_id]
         # The agents come first, so that all else is at least as new as their revisions say.
         whole = Agent.objects.select_related("permissions", "workspace", "memory", "budget")
         agents = {each: whole.get(id=each) for each in set(lineage)}
@@ -61,12 +46,17 @@ class Profile:
         return profile
 
     def is_outdated_above(self, parent_run_id: UUID | None) -> bool:
-        return self.revisions[:-1] != tuple(revision for _, revision in agents_above(parent_run_id))
+        return self.revisions[:-1] != tuple(above.agent_revision for above in ancestry(parent_run_id))
 
     @property
     def revisions(self) -> tuple[int, ...]:
-        """In the order of `agents_above`, with its own last."""
+        """In the order of `ancestry`, with its own last."""
         return (*(self.parent.revisions if self.parent else ()), self.agent.revision)
+
+    @property
+    def lineage(self) -> list["Profile"]:
+        """Itself first, then those that handed the work down."""
+        return [self, *(self.parent.lineage if self.parent else ())]
 
     @cached_property
     def behavior(self) -> Behavior:
@@ -77,7 +67,17 @@ class Profile:
         own = SandboxSettings.model_validate(self.agent.sandbox)
         environment = {"GIT_AUTHOR_NAME": self.agent.name, **own.environment, **self.behavior.environment}
         own = own.model_copy(update={"environment": environment})
-        return own if not self.parent or self.parent.sandbox.network else own.model_copy(update={"network": False})
+        return self.parent.confine(own) if self.parent else own
+
+    def confine(self, child: SandboxSettings) -> SandboxSettings:
+        """A child's sandbox, within this one's limits. No host folder is changed for an agent that only reads."""
+        limits = {name: min(getattr(child, name), getattr(self.sandbox, name)) for name in SANDBOX_LIMITS}
+        reads_only = any(each.policy.level == PermissionLevel.BASIC for each in self.lineage)
+        mounts = tuple(
+            mount.model_copy(update={"read_only": True}) if reads_only and mount not in self.sandbox.mounts else mount
+            for mount in child.mounts
+        )
+        return child.model_copy(update={**limits, "mounts": mounts})
 
     @cached_property
     def root(self) -> Path:
@@ -94,12 +94,12 @@ class Profile:
     def tools(self) -> list[Tool]:
         """What the model is offered."""
         tools = registry.tools_in(self.agent.toolsets)
-        usable = (t for t in tools if self.has_switched_on(t) and may_use(self.policy, t.id, t.risk))
+        usable = (tool for tool in tools if self.has_switched_on(tool) and is_usable(self.policy, tool))
         return sorted(usable, key=lambda tool: tool.id)
 
     def context(self, tool: Tool | None = None, run: Run | None = None, **more: Any) -> ToolContext:
         """What a call is judged and run with. Secrets are added only when it runs."""
-        agent, most_requests = self.agent, self.behavior.max_network_requests
+        agent = self.agent
         context = ToolContext(
             workspace=self.root,
             home=self.home,
@@ -117,7 +117,8 @@ class Profile:
             return context
         if run.branch:
             context = self.in_clone(context, run.branch.clone, tool)
-        left = None if most_requests is None else max(0, most_requests - run.network_requests)
+        limits = [most for each in self.lineage if (most := each.behavior.max_network_requests) is not None]
+        left = max(0, min(limits) - run.network_requests) if limits else None
         return replace(context, run_id=run.id, session_id=run.session_id, network=NetworkUse(requests_left=left))
 
     def in_clone(self, context: ToolContext, clone: Workspace, tool: Tool | None) -> ToolContext:

@@ -15,11 +15,13 @@ from agents.actions.workspaces import choose_workspace
 from agents.announcements import announce_change
 from agents.behavior import Behavior, Limits
 from agents.errors import Conflict, Invalid, validating
+from agents.inputs import refuse_unknown, require_choice, texts
+from agents.judging import INTERNAL_TOOLSET
 from agents.learning.access import require_operator
 from agents.lifecycle import AgentState
 from agents.models import Agent
 from agents.policies import Document
-from agents.policy_drafts import default_document, draft, is_looser, refuse_unknown, texts
+from agents.policy_drafts import default_document, draft, is_looser
 from memory.models import Memory
 from memory.storable import storable
 from tools import registry
@@ -91,21 +93,21 @@ def set_traits(actor: Actor, agent: Agent, values: dict[str, Any]) -> Document:
     """Check and set what is not policy, and return what is."""
     refuse_unknown(values, (*TRAITS, *POLICY_PARTS, "behavior"), "agent")
     values = storable(values)
+    require_shapes(values)
     if values.get("backend", agent.backend) != agent.backend:
         require_administrator(actor, "change where an agent's files live")
         with validating("backend"):
             validate_backend(values["backend"])
-    for name in {*texts("toolsets", values.get("toolsets", []))} - {*agent.toolsets}:
-        if name not in registry.toolsets():
-            raise Invalid(f"toolsets: {name!r} is not one of {', '.join(registry.toolsets())}.", field="toolsets")
+    for name in {*values.get("toolsets", [])} - {*agent.toolsets}:
+        require_choice("toolsets", name, [known for known in registry.toolsets() if known != INTERNAL_TOOLSET])
         if is_mcp(name):
             require_administrator(actor, "give an agent the tools of an MCP server")
-    texts("skills", values.get("skills", []))
     for name in TRAITS:
         value = values.get(name, getattr(agent, name))
         setattr(agent, name, value.strip() if isinstance(value, str) else value)
     with validating():
         agent.clean_fields(exclude=[field.name for field in Agent._meta.fields if field.name not in TRAITS])
+    agent.name = " ".join(agent.name.split())
     if len(agent.instructions) > LONGEST_INSTRUCTIONS:
         raise Invalid(f"Instructions can have at most {LONGEST_INSTRUCTIONS:,} characters.", field="instructions")
 
@@ -116,6 +118,17 @@ def set_traits(actor: Actor, agent: Agent, values: dict[str, Any]) -> Document:
         behavior = Behavior.model_validate(agent.behavior | {k: v for k, v in asked.items() if k not in limits})
     agent.behavior = behavior.model_dump(mode="json", exclude_defaults=True)
     return {"limits": limits, **{name: values[name] for name in POLICY_PARTS if name in values}}
+
+
+def require_shapes(values: dict[str, Any]) -> None:
+    """Django would store a list as its repr. A number is text that YAML read without quotes."""
+    for name in ("name", "model", "instructions"):
+        if not isinstance(values.get(name, ""), str | int | float):
+            raise Invalid(f"{name} is one piece of text.", field=name)
+    for name in ("toolsets", "skills"):
+        texts(name, values.get(name, []))
+    if not isinstance(values.get("backend", {}), dict):
+        raise Invalid("backend is a mapping of names to values.", field="backend")
 
 
 def description(agent: Agent) -> dict[str, Any]:

@@ -17,8 +17,8 @@ from agents.budget.money import ZERO, parse, parse_positive, plain
 from agents.budget.waking import resume_funded_runs, wake_waiting_runs
 from agents.commits import after_commit
 from agents.errors import Conflict, Forbidden, Invalid
+from agents.inputs import refuse_unknown
 from agents.models import Agent, Budget, EndReason, Pool, Proposal
-from agents.policy_drafts import refuse_unknown
 
 CAPS = ("run_cap", "day_cap")
 AMOUNTS = ("allowance", *CAPS)

@@ -12,8 +12,8 @@ from agents.announcements import announce_change
 from agents.budget.accounts import Kind, default_pool, lock_pools, move
 from agents.budget.money import parse, parse_positive, plain
 from agents.errors import Invalid, validating
+from agents.inputs import refuse_unknown
 from agents.models import ModelPrice, Pool
-from agents.policy_drafts import refuse_unknown
 from memory.storable import storable, storable_text
 
 SETTINGS = ("name", "open_ended", "owners_may_fund", "reviews", "review_days", "minimum_runs")

@@ -7,19 +7,20 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from django.db import IntegrityError, transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from agents import audit, model_access
 from agents.access import Actor, require_administrator
+from agents.behavior import LONGEST_MODEL_NAME
 from agents.budget import metering
 from agents.commits import after_commit
 from agents.errors import Conflict, Invalid, validating
+from agents.inputs import refuse_unknown
 from agents.lifecycle import AgentState
 from agents.messages import Text, Turn
 from agents.models import Agent, ProviderAccount, Run
 from agents.models.agents import MODEL_NAME
-from agents.policy_drafts import refuse_unknown
 from agents.providers.base import Endpoint, Fault, ProviderError, Request
 from agents.tasks import wake_worker
 from memory.storable import storable_text
@@ -28,7 +29,6 @@ Kind = ProviderAccount.Kind
 SETTINGS = ("name", "kind", "base_url", "api_key")
 NEEDS_A_KEY = (Kind.ANTHROPIC, Kind.OPENAI, Kind.DEEPSEEK)
 LONGEST_KEY = 8000
-LONGEST_MODEL_NAME = 200
 TRIAL_SECONDS = 120
 TO_BLAME = {Fault.AUTHENTICATION: "api_key", Fault.UNKNOWN_MODEL: "base_url", Fault.CONNECTION: "base_url"}
 
@@ -143,7 +143,9 @@ def checked_model(model: str, field: str = "model") -> str:
 
 
 def agents_using(provider: str) -> QuerySet[Agent]:
-    return Agent.objects.filter(model__startswith=f"{provider}/").exclude(state=AgentState.TERMINATED).order_by("name")
+    places = ("model", "behavior__side_model", "behavior__fallback_model")
+    named = Q(*((f"{place}__startswith", f"{provider}/") for place in places), _connector=Q.OR)
+    return Agent.objects.filter(named).exclude(state=AgentState.TERMINATED).order_by("name")
 
 
 def apply(account: ProviderAccount, values: dict[str, str]) -> None:

@@ -9,11 +9,11 @@ from agents import audit, cron
 from agents.access import Actor, name_of, require_role
 from agents.actions.runs import checked_text
 from agents.errors import Conflict, validating
+from agents.inputs import refuse_unknown, texts
 from agents.lifecycle import AgentState
 from agents.models import Agent, Occurrence, Role, Run, Schedule
 from agents.notifications.recipients import checked_recipients
 from agents.outputs import checked_outputs
-from agents.policy_drafts import refuse_unknown, texts
 from agents.runtime import timetable
 from memory.storable import storable
 

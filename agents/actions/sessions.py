@@ -15,9 +15,9 @@ from agents.actions.providers import checked_model, try_again_now
 from agents.commits import after_commit
 from agents.errors import Conflict, Invalid
 from agents.events import changing
+from agents.inputs import refuse_unknown
 from agents.messages import PARTS, ToolReturn
 from agents.models import Agent, Message, Role, Session
-from agents.policy_drafts import refuse_unknown
 from agents.runtime.history import encode_parts
 from agents.session_keys import new_key, normalise_key
 from agents.sessions import front_matter, markdown

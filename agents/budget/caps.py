@@ -7,10 +7,11 @@ from uuid import UUID
 
 from django.utils import timezone
 
+from agents.ancestry import ancestry
 from agents.announcements import announce_change
 from agents.budget.money import dollars
 from agents.budget.prices import Price, Rates
-from agents.models import Budget, Run
+from agents.models import Budget
 from agents.signals import budget_emptied
 from memory.statements import expect, query
 
@@ -71,8 +72,8 @@ class Blocked:
 
 def root_of(run_id: UUID) -> tuple[UUID, UUID]:
     """The first run of a family, and its agent."""
-    parent_id, agent_id = Run.objects.values_list("parent", "agent").get(id=run_id)
-    return root_of(parent_id) if parent_id else (run_id, agent_id)
+    root = ancestry(run_id)[0]
+    return root.run_id, root.agent_id
 
 
 def fit(payer: Payer, wish: Wish, rates: Rates | None, last: Fit | None) -> Fit | Blocked:

@@ -9,7 +9,7 @@ from django import forms
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from agents.policy_drafts import MOST_PATTERNS
+from agents.inputs import MOST_ENTRIES
 from tools.policy import pattern_problem
 
 MOST_PROBLEMS_SHOWN = 10
@@ -43,8 +43,8 @@ class Lines(forms.CharField):
 
     def clean(self, value: Any) -> Any:
         lines = self.numbered(value)
-        if len(lines) > MOST_PATTERNS:
-            raise forms.ValidationError(f"Write at most {MOST_PATTERNS:,} lines.")
+        if len(lines) > MOST_ENTRIES:
+            raise forms.ValidationError(f"Write at most {MOST_ENTRIES:,} lines.")
         problems = [f"Line {number}, “{line[:60]}”: {why}" for number, line in lines if (why := self.problem(line))]
         if problems:
             raise forms.ValidationError(problems[:MOST_PROBLEMS_SHOWN])

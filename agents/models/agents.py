@@ -6,7 +6,7 @@ from django.conf import settings
 from django.core.validators import RegexValidator
 from django.db import models
 
-from agents.behavior import Behavior
+from agents.behavior import MODEL_PATTERN, Behavior
 from agents.lifecycle import WORKING_STATES, AgentState
 from memory.models import Memory
 from tools.models.workspaces import Workspace
@@ -14,7 +14,7 @@ from tools.models.workspaces import Workspace
 if TYPE_CHECKING:
     from agents.models.endings import Ending
 
-MODEL_NAME = RegexValidator(r"\A[\w.-]+/\S+\Z", "Name the model as provider/model, such as ollama/qwen3.")
+MODEL_NAME = RegexValidator(MODEL_PATTERN, "Name the model as provider/model, such as ollama/qwen3.")
 
 
 class AutonomyLevel(models.TextChoices):

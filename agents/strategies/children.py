@@ -1,7 +1,5 @@
 """Child runs: who may be handed work, how much, and how a child starts."""
 
-from collections.abc import Iterator
-
 from django.db import transaction
 
 from agents.access import has_role
@@ -15,15 +13,9 @@ from memory.storable import storable_text
 from tools.results import ToolError
 
 
-def lineage(profile: Profile) -> Iterator[Profile]:
-    yield profile
-    if profile.parent:
-        yield from lineage(profile.parent)
-
-
 def why_no_child(run: Run, profile: Profile) -> str:
     """Empty while the run may start another. The limits of every agent above it bind it too."""
-    above = list(lineage(profile))
+    above = profile.lineage
     for depth, each in enumerate(above, 1):
         if depth > (deepest := each.behavior.max_delegation_depth):
             return f"Work may be handed down only {deepest} deep (max_delegation_depth)."
@@ -41,7 +33,7 @@ def find_delegate(run: Run, profile: Profile, name: str) -> Agent:
     if spelt is None:
         raise ToolError(f"{name} is not among the agents that you may delegate to ({', '.join(listed) or 'none'}).")
     agent = Agent.objects.exclude(state=AgentState.TERMINATED).filter(name=spelt).first()
-    people = [each.agent.owner for each in lineage(profile)] + ([run.created_by] if run.created_by else [])
+    people = [each.agent.owner for each in profile.lineage] + ([run.created_by] if run.created_by else [])
     # An agent whose owner is gone has nobody's rights. One message for all, so that it tells of no hidden agent.
     if agent is None or not all(person and has_role(person, Role.OPERATOR, agent) for person in people):
         raise ToolError(

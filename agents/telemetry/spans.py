@@ -22,7 +22,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 
-from agents.budget.caps import root_of
+from agents.ancestry import ancestry
 from agents.lifecycle import RunStatus
 from agents.logs import current_run
 from agents.models import Run
@@ -63,7 +63,8 @@ def _span_id(run_id: UUID) -> int:
 
 def _span_of(run_id: UUID) -> Span:
     """The trace is that of the family's first run."""
-    return NonRecordingSpan(SpanContext(root_of(run_id)[0].int, _span_id(run_id), True, TraceFlags(TraceFlags.SAMPLED)))
+    trace_id = ancestry(run_id)[0].run_id.int
+    return NonRecordingSpan(SpanContext(trace_id, _span_id(run_id), True, TraceFlags(TraceFlags.SAMPLED)))
 
 
 def within_run(run_id: UUID) -> AbstractContextManager[Span]:

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from agents.events import changing
 from agents.models import Confirmation, Execution
+from agents.policies import ASK_A_PERSON, is_unattended
 from agents.runtime.asking import raise_request
 from agents.runtime.invoking import Suspended
 from tools.context import ToolContext
@@ -12,7 +13,7 @@ from tools.results import ToolError, ToolResult
 from tools.spec import tool
 
 
-@tool("person.ask", name="Ask a person", category="person", toolset="people", risk=Risk.SAFE, repeatable=True)
+@tool(ASK_A_PERSON, name="Ask a person", category="person", toolset="people", risk=Risk.SAFE, repeatable=True)
 def ask_person(
     context: ToolContext,
     question: Annotated[str, Field(min_length=1, max_length=10_000)],
@@ -23,6 +24,8 @@ def ask_person(
     asked = execution.confirmations.filter(kind=Confirmation.Kind.QUESTION)
     request = asked.first()
     if request is None:
+        if is_unattended(context.policy):
+            raise ToolError("This agent runs unattended, so nobody can answer. Decide, and say what you assumed.")
         with changing(context.run_id) as run:
             if run.finished:
                 raise ToolError("The run has ended.")

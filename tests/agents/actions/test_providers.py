@@ -74,9 +74,10 @@ def test_a_change_ends_the_pause_of_a_run_that_backs_off(admin, connect, make_ag
     reaches(run, "completed")
 
 
-def test_a_provider_in_use_cannot_be_disconnected(admin, connect, make_agent):
+@pytest.mark.parametrize("use", [{"model": "local/scripted"}, {"behavior": {"fallback_model": "local/scripted"}}])
+def test_a_provider_in_use_cannot_be_disconnected(admin, connect, make_agent, use):
     used, spare = connect(), connect(name="spare")
-    make_agent(name="Writer", model="local/scripted")
+    make_agent(name="Writer", **use)
 
     providers.disconnect_provider(admin, spare)
     with pytest.raises(Conflict, match="Writer"):
