@@ -1,9 +1,10 @@
 """Deciding on a request. A decision only settles the request and wakes the run; its worker does the rest."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -15,7 +16,7 @@ from agents.actions.policies import remember_rules
 from agents.announcements import announce_change
 from agents.errors import Conflict, Forbidden, Invalid
 from agents.events import changing, emit
-from agents.judging import grounds, judge_call
+from agents.judging import Judged, grounds, judge_call
 from agents.lifecycle import RunStatus
 from agents.models import Baseline, Confirmation, Execution, Role, Run
 from agents.profile import Profile
@@ -32,6 +33,7 @@ Status = Confirmation.Status
 LONGEST_REASON = 20_000
 # The audit trail is never pruned, so it keeps the digest and only the start of long arguments.
 AUDITED_CHARACTERS = 2000
+CHANGED_MEANWHILE = "What this call works on has changed since the preview. Deny it, so that the agent looks again."
 
 
 def approve(
@@ -151,14 +153,31 @@ def edited_card(confirmation: Confirmation, arguments: dict[str, Any]) -> dict[s
         raise Invalid("A question cannot be edited.", field="arguments")
     run = confirmation.run
     profile = Profile.load(run.agent_id, run.parent_id)
+    judge = partial(judge_call, profile, confirmation.tool, run=run, by_krebs=confirmation.execution.by_krebs(run))
     try:
-        judged = judge_call(profile, confirmation.tool, arguments, run, by_krebs=confirmation.execution.by_krebs(run))
+        judged = judge(arguments)
         if judged.verdict.outcome == Outcome.DENY:
             raise ToolError(f"The policy denies the edited call. {grounds(judged.verdict)}")
         preview = replace(stages.preview(judged.tool, judged.arguments, judged.context), left_out=gaps_for(judged))
     except ToolError as error:
         raise Invalid(str(error), field="arguments") from error
+    if hides_a_change(confirmation, judge, judged):
+        raise Conflict(CHANGED_MEANWHILE, status=confirmation.status)
     return card(judged, preview) | {"arguments": arguments}
+
+
+def hides_a_change(confirmation: Confirmation, judge: Callable[[dict[str, Any]], Judged], edited: Judged) -> bool:
+    """An edit gets a new preview, which would take in what someone else changed since the card was drawn."""
+    if not (shown := confirmation.preview.get("fingerprint")):
+        return False
+    paths = {*edited.call.reads, *edited.call.writes}
+    if paths and paths.isdisjoint(confirmation.execution.paths or ()):
+        return False
+    try:
+        asked = judge(confirmation.arguments)
+        return stages.preview(asked.tool, asked.arguments, asked.context).fingerprint != shown
+    except ToolError:
+        return True
 
 
 def apply_edit(request: Confirmation, columns: dict[str, Any]) -> None:

@@ -246,3 +246,23 @@ def test_a_rehearsal_shows_the_changes_and_makes_none(admin, agent, perform, wor
     }
     assert "rehearsed" in request.rehearsal["output"]
     assert files(agent) == ["notes.txt"]
+
+
+def test_an_edit_does_not_pass_over_a_change_since_the_preview(admin, agent, perform, worker):
+    (path := agent.workspace.root / "a").write_text("old")
+    (request,) = pending(perform(agent, write("a", "the agent's"), "Done."))
+    path.write_text("a person's")
+
+    with pytest.raises(Conflict, match="changed since the preview"):
+        approve(admin, request, arguments={"path": "a", "content": "edited"})
+    approve(admin, request, arguments={"path": "b", "content": "edited"})
+    worker.work()
+
+    assert (path.read_text(), files(agent)) == ("a person's", ["a", "b"])
+
+
+def test_an_unattended_agent_waits_for_no_answer(make_agent, perform, model_server):
+    run = perform(make_agent(autonomy_level="fully_autonomous"), call("person.ask", question="Which?"), "Done.")
+
+    assert run.status == "completed" and "nobody can answer" in calls(run)[0].text
+    assert "person_ask" not in [tool["name"] for tool in model_server.last_request["tools"]]
