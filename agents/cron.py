@@ -1,5 +1,6 @@
 """When a cron line is due in a time zone."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache
@@ -19,6 +20,10 @@ NICKNAMES = {
     "@annually": "0 0 1 1 *",
 }
 LONGEST_LINE = 300
+# Cron would run */90 every hour, and say nothing.
+LONGEST_STEPS = {"minutes": 60, "hours": 24, "days": 31, "months": 12}
+# As in sat-sun, in the last field. Sunday is 0, so the range would run backwards.
+SUNDAY_AS_AN_END = re.compile(r"(mon|tue|wed|thu|fri|sat|[1-6])-(?:sun|0)\b(?=\S*\Z)", re.IGNORECASE)
 FORM = "A cron line has five fields: minute, hour, day of month, month and day of week, as in 30 2 * * mon-fri."
 
 
@@ -28,6 +33,10 @@ def checked_line(line: str) -> str:
     # Six fields could begin with seconds or end with a year.
     if len(line.split()) != 5 or len(line) > LONGEST_LINE:
         raise Invalid(FORM, field="cron")
+    line = SUNDAY_AS_AN_END.sub(r"\1-7", line.replace("?", "*"))
+    for (unit, most), field in zip(LONGEST_STEPS.items(), line.split(), strict=False):
+        if any(int(step) > most for step in re.findall(r"/([0-9]+)", field)):
+            raise Invalid(f"A step counts within its field, so it is at most {most} {unit}.", field="cron")
     try:
         next(CronSim(line, datetime.now(UTC)))
     except CronSimError as error:

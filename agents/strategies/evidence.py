@@ -19,17 +19,26 @@ REFUSED = (
 SHORTEST_ACCOUNT = 400
 
 
-def calls_under(run_id: UUID) -> QuerySet[Execution]:
-    """The calls of a run and of all its descendants."""
+def family_of(run_id: UUID) -> list[UUID]:
+    """A run and all its descendants."""
     family, generation = [run_id], [run_id]
     while generation := list(Run.objects.filter(parent__in=generation).values_list("id", flat=True)):
         family += generation
-    return Execution.objects.filter(task__in=family).exclude(tool_id=APPROVE_PLAN).defer("snapshot")
+    return family
+
+
+def calls_under(run_id: UUID) -> QuerySet[Execution]:
+    return Execution.objects.filter(task__in=family_of(run_id)).exclude(tool_id=APPROVE_PLAN).defer("snapshot")
 
 
 def refusals(calls: QuerySet[Execution]) -> QuerySet[Execution]:
     """Those to which a person or the policy said no."""
     return calls.filter(REFUSED)
+
+
+def was_left_waiting(run_id: UUID) -> bool:
+    """Whether a request of the run or of a descendant expired."""
+    return Confirmation.objects.filter(run__in=family_of(run_id), status=Confirmation.Status.EXPIRED).exists()
 
 
 def newest(calls: QuerySet[Execution], room: int) -> list[Execution]:

@@ -1,10 +1,14 @@
 import psutil
 import pytest
 from django.contrib.auth.models import Group, User
+from django.utils import timezone
 
+from agents.actions.confirmations import expire_request
 from agents.actions.policies import change_policy
 from agents.actions.runs import cancel_run, start_run
-from agents.models import Agent, AgentRole, Lane, Role, Run
+from agents.actions.schedules import create_schedule, run_schedule_now
+from agents.models import Agent, AgentRole, Confirmation, Lane, Role, Run
+from agents.profile import Profile
 from tests.agents.strategies.support import plan, statuses, step
 from tests.support.runs import approve, calls, pending, reaches, results_read
 from tests.support.scripted_model import call, script
@@ -50,6 +54,36 @@ def test_a_child_has_only_what_both_agents_may_do(make_agent, perform, model_ser
     assert (child.agent, [execution.verdict for execution in calls(child)]) == (writer, ["deny", "allow"])
     assert not (writer.workspace.root / "a.txt").exists()
     assert "delegate to these agents: Writer" in repr(model_server.last_request["system"])
+
+
+def test_a_child_stays_within_its_parents_sandbox_and_network_limit(make_agent, perform, tmp_path):
+    mount = {"source": str(tmp_path), "target": "/mnt/shared", "read_only": False}
+    behavior = {"test_command": "touch /mnt/shared/made; ls -d /mnt/shared"}
+    make_agent(name="Tester", toolsets=["dev"], behavior=behavior, sandbox={"mounts": [mount]})
+    reader = make_agent(
+        toolsets=["dev", "delegation"],
+        permissions={"permission_level": "basic"},
+        behavior={"delegates": ["Tester"], "max_network_requests": 0},
+        sandbox={"disk_mb": 100},
+    )
+
+    child = perform(reader, hand(call("dev.test"), "Tested.", agent="Tester"), "Done.").children.get()
+
+    assert calls(child)[0].exit_code == 0 and not (tmp_path / "made").exists()
+    context = Profile.load(child.agent_id, child.parent_id).context(run=child)
+    assert (context.sandbox.disk_mb, context.network.requests_left) == (100, 0)
+
+
+def test_a_scheduled_run_is_blocked_when_its_childs_request_expires(admin, make_agent, worker):
+    task = script(hand(call("code.shell", command="true"), "I could not."), "All is well.")
+    run = run_schedule_now(admin, create_schedule(admin, make_agent(toolsets=TOOLSETS), cron="@daily", task=task))
+    worker.work()
+
+    Confirmation.objects.update(expires_at=timezone.now())
+    expire_request(Confirmation.objects.get())
+    worker.work()
+
+    assert reaches(run, "failed").error.startswith("Blocked") and run.result == "All is well."
 
 
 def test_a_change_of_policy_binds_a_grandchild_that_is_at_work(admin, make_agent, working):
