@@ -6,7 +6,6 @@ from typing import Any
 from django.contrib import admin, messages
 from django.contrib.admin.utils import unquote
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
@@ -50,7 +49,3 @@ class EndsAgents(admin.ModelAdmin):
     def delete_model(self, request: Any, obj: Agent) -> None:
         reclaimed = terminate_agent(request.user, obj, EndReason.MANUAL)
         self.message_user(request, f"{obj} has ended, and {dollars(reclaimed)} went back.", messages.SUCCESS)
-
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Agent]) -> None:
-        for agent in queryset:
-            self.delete_model(request, agent)

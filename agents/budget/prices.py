@@ -91,7 +91,9 @@ def listed(kind: str, base_url: str, name: str) -> Listed | None:
     for provider_id, url in ((None, base_url), (kind, None)):
         if provider_id or url:
             with suppress(LookupError):
-                return Listed(price_list().find_provider_model(name, None, provider_id, url)[1])
+                price = Listed(price_list().find_provider_model(name, None, provider_id, url)[1])
+                # An entry with no rates may be billed in another way, or only lack them.
+                return price if price.at(0) != Rates() or name.endswith(":free") else None
     return None
 
 

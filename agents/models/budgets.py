@@ -92,10 +92,6 @@ class Budget(models.Model):
         return self.allowance is not None and self.unspent * 10 < self.allowance
 
     @property
-    def spent_today(self) -> Decimal:
-        return self.spent_that_day if self.day == timezone.now().date() else Decimal(0)
-
-    @property
     def full_today(self) -> bool:
         return self.full_day == timezone.now().date()
 

@@ -73,7 +73,7 @@ def alert_to_missed_time(occurrence: Occurrence, **signal: Any) -> None:
 def alert_to_empty_budget(budget: Budget, reason: str, **signal: Any) -> None:
     agent = budget.agent
     to = recipients(Topic.BUDGET, agent, Q())
-    alert(f"budget:{uuid4()}", to, f"{agent} waits for money", reason, f"{agent.get_absolute_url()}budget/")
+    alert(f"budget:{uuid4()}", to, f"{agent} waits for money", reason, budget.get_absolute_url())
 
 
 @receiver(ending_proposed)

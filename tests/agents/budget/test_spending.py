@@ -8,6 +8,7 @@ from django.db.models.functions import Now
 from agents.actions import budgets, pools
 from agents.actions.runs import start_run
 from agents.budget import money, reservations
+from agents.budget.prices import listed
 from agents.errors import Conflict, Forbidden, Invalid
 from agents.models import Agent, LedgerEntry, ModelPrice, Run
 from agents.runtime import sweeper
@@ -150,3 +151,7 @@ def test_amounts_are_read_as_people_type_them():
     for typed in ("1,50", "1,200", "-1", "1e3", "NaN", "", "0.000000001"):
         with pytest.raises(Invalid):
             money.parse(typed)
+
+
+def test_a_listed_model_with_no_rates_has_no_price():
+    assert listed("openai", "", "whisper-1") is None
