@@ -12,7 +12,7 @@ from agents.lifecycle import RunStatus
 from agents.messages import Text, ToolCall, ToolReturn, Turn
 from agents.model_access import provider_at
 from agents.models import Message
-from agents.providers.base import ProviderError, Reply, Request
+from agents.providers.base import ProviderError, Reply, Request, Stop
 from agents.providers.catalogue import estimate_tokens
 from agents.runtime.history import History, encode_parts
 from agents.runtime.model_calls import ModelCall, side_model
@@ -113,11 +113,11 @@ class Compact(ModelCall):
         self.memory = state.profile.agent.memory
         so_far = state.history.summary.parts[0] if state.history.summary else None
         sections = [so_far.text] if isinstance(so_far, Text) else []
-        text = "\n\n".join([*sections, transcript(self.turns, self.budget)])
+        self.text = "\n\n".join([*sections, transcript(self.turns, self.budget)])
         return Request(
             model="",
             system=INSTRUCTIONS,
-            turns=[Turn("user", (Text(text),))],
+            turns=[Turn("user", (Text(self.text),))],
             max_tokens=min(8000, state.window(self.model) // 8),
             output_schema=Summary.model_json_schema(),
         )
@@ -133,11 +133,12 @@ class Compact(ModelCall):
 
     def receive(self, state: RunState, reply: Reply) -> None:
         run, session = state.run, state.session
-        parts = [Text(f"A summary of the conversation before this point:\n\n{read_summary(reply).summary}")]
-        said = run.messages.filter(id__lte=self.last_id, kind__in=[Message.Kind.TASK, Message.Kind.STEER]).order_by(
-            "id"
-        )
-        if words := [message.text for message in said]:
+        summary = "" if reply.stop == Stop.REFUSAL else read_summary(reply).summary.strip()
+        # With none, the start and the end are kept, so that the earlier summary does not vanish with the rest.
+        summary = summary or shorten(self.text, 3 * self.request.max_tokens)
+        parts = [Text(f"A summary of the conversation before this point:\n\n{summary}")]
+        said = run.messages.filter(id__lte=self.last_id, kind__in=[Message.Kind.TASK, Message.Kind.STEER])
+        if words := [message.text for message in said.order_by("id")]:
             parts.append(Text("The task, word for word:\n\n" + "\n\nThen:\n\n".join(words)))
         message = session.messages.create(run=run, role="user", kind=Message.Kind.SUMMARY, content=encode_parts(parts))
         session.context_from, session.thinking_from = self.last_id + 1, message.id

@@ -47,10 +47,8 @@ class RunState:
         self.run.mark_saved()
         # The calls that have not ended, in order, and the newest request of each.
         self.calls = open_executions(self.run)
-        requests = Confirmation.objects.filter(execution__in=self.calls, kind=Confirmation.Kind.CALL).order_by(
-            "created_at"
-        )
-        self.requests = {request.execution_id: request for request in requests}
+        requests = Confirmation.objects.filter(execution__in=self.calls, kind=Confirmation.Kind.CALL)
+        self.requests = {request.execution_id: request for request in requests.order_by("created_at")}
         # Calls that wait for a child or an answer. They are tried again after any change from outside.
         self.suspended: dict[int, str] = {}
 

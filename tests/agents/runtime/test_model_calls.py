@@ -75,3 +75,27 @@ def test_a_history_three_times_the_window_is_summarised_in_pieces(admin, agent, 
     assert run.result == "Done."
     assert session.messages.filter(kind=Message.Kind.SUMMARY).count() > 2
     assert max(map(len, model_server.raw_bodies)) < 4 * 30_000
+
+
+def test_a_model_that_writes_no_summary_leaves_the_start_and_end_of_what_it_was_given(agent, perform, model_server):
+    session = perform(agent, {"text": f"The port is 8141. {'word ' * 20_000} The host is alder."}).session
+    agent.behavior = {"context_window": 30_000}
+    agent.save()
+    model_server.answer("Summary", *[{"summary": " ", "notes": []}] * 3)
+
+    run = perform(agent, "Done.", session=session)
+
+    assert run.result == "Done."
+    read = repr(model_server.last_request["messages"])
+    assert "The port is 8141." in read and "The host is alder." in read and len(read) < 30_000
+
+
+def test_one_turn_whose_results_overflow_the_window_is_summarised(make_agent, perform, model_server):
+    agent = make_agent(behavior={"context_window": 30_000, "max_steps": 2})
+    for number in range(10):
+        (agent.workspace.root / str(number)).write_text(f"line {number} of a long file\n" * 1400)
+
+    run = perform(agent, [call("file.read", path=str(number)) for number in range(10)])
+
+    assert run.steps == 2 and run.messages.filter(kind="summary").exists()
+    assert max(map(len, model_server.raw_bodies)) < 4 * 30_000
