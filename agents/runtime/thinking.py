@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from agents.messages import Part, ToolCall
+from agents.messages import Part, ToolCall, Turn
 from agents.models import Execution, Message
 from agents.providers.base import Fault, ProviderError, Reply, Request, Stop
 from agents.runtime import compaction, limits
@@ -13,7 +13,9 @@ from agents.runtime.settling import refuse_call
 from agents.runtime.state import RunState, new_execution
 from agents.runtime.steps import End, Leash, Next, Rest, failure
 
+CUT_OFF = (Stop.MAX_TOKENS, Stop.CONTEXT_FULL)
 CUT_SHORT = "Your reply was cut off at the limit of one reply. Go on from where it stopped."
+SAID_NOTHING = "Your reply was empty. Go on with the task, or say what you did and what you could not do."
 CALL_CUT_SHORT = "the reply was cut off, so its arguments may be incomplete. Send less in one call"
 
 
@@ -74,14 +76,11 @@ class Think(ModelCall):
         run.model_paused = reply.stop == Stop.PAUSE
         run.context_full = reply.stop == Stop.CONTEXT_FULL
         state.measured = (len(self.request.turns), reply.usage.input_tokens)
-        cut_short = reply.stop in (Stop.MAX_TOKENS, Stop.CONTEXT_FULL)
-        calls = store_reply(state, reply.parts, CALL_CUT_SHORT if cut_short else "")
+        calls = store_reply(state, reply.parts, CALL_CUT_SHORT if reply.stop in CUT_OFF else "")
         if reply.stop == Stop.REFUSAL:
             return failure(f"The model declined to go on. {reply.detail}".strip(), state.history.entries[-1][1].text)
-        if cut_short and not calls:
-            state.tell_model(CUT_SHORT)
-        if reply.stop == Stop.SCHEMA_FAILED and not calls:
-            state.tell_model("Your reply did not fit the format that was asked for. Try again.")
+        if not calls and (reminder := reminder_after(reply, self.request.turns[-1])):
+            state.tell_model(reminder)
         return None
 
     def fail(self, state: RunState, error: ProviderError) -> Rest | End | None:
@@ -89,6 +88,16 @@ class Think(ModelCall):
             state.run.context_full = True
             return None
         return super().fail(state, error)
+
+
+def reminder_after(reply: Reply, asked: Turn) -> str:
+    """What the model is told when a reply with no call is no answer either. An empty one is queried once."""
+    if reply.stop in CUT_OFF:
+        return CUT_SHORT
+    if reply.stop == Stop.SCHEMA_FAILED:
+        return "Your reply did not fit the format that was asked for. Try again."
+    empty = reply.stop != Stop.PAUSE and not Turn("assistant", reply.parts).text.strip()
+    return SAID_NOTHING if empty and asked.text not in (SAID_NOTHING, CUT_SHORT) else ""
 
 
 def store_reply(state: RunState, parts: tuple[Part, ...], problem: str) -> list[Execution]:

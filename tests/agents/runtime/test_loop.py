@@ -95,6 +95,13 @@ def test_an_answer_that_was_cut_off_is_continued(agent, perform):
     assert perform(agent, {"text": "One, ", "stop": "max_tokens"}, "two.").result == "One, two."
 
 
+def test_a_model_that_says_nothing_is_asked_once_for_its_answer(agent, perform):
+    assert perform(agent, call("file.list"), "", "The folder is empty.").result == "The folder is empty."
+
+    silent = perform(agent, {"text": "", "repeat": 5})
+    assert (silent.status, silent.steps) == ("completed", 2)
+
+
 def test_a_paused_turn_goes_on_and_a_refusal_fails_the_run(agent, perform):
     assert perform(agent, {"text": "Wait.", "stop": "pause_turn"}, "Done.").result == "Done."
     assert "declined" in perform(agent, {"text": "No.", "stop": "refusal"}).error
