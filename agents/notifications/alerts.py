@@ -1,6 +1,7 @@
 """Tells people and destinations of what needs someone. A message links to a page, and decides nothing."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 from uuid import uuid4
@@ -18,6 +19,7 @@ from tools.grants import masked
 
 Topic = Destination.Topic
 LONGEST_DETAIL = 500
+STEERING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def recipients(topic: str, agent: Agent, also: Q) -> Iterable[str]:
@@ -30,8 +32,15 @@ def recipients(topic: str, agent: Agent, also: Q) -> Iterable[str]:
 
 def alert(key: str, to: Iterable[str], title: str, detail: str, path: str, run: Run | None = None) -> None:
     if to:
-        # Masked before it is cut, or half a secret would go unrecognised.
-        outbox.post(key, to, title, f"{masked(detail)[:LONGEST_DETAIL]}\n\n{settings.KREBS_URL}{path}", run=run)
+        outbox.post(key, to, title, f"{excerpt(detail)}\n\n{settings.KREBS_URL}{path}", run=run)
+
+
+def excerpt(detail: str) -> str:
+    """A command must not pass for a shorter or another one."""
+    # Masked before it is cut, or half a secret would go unrecognised.
+    text = masked(detail)
+    start = STEERING.sub(lambda found: f"[U+{ord(found[0]):04X}]", text[:LONGEST_DETAIL])
+    return f"{start}\n[It goes on at the link.]" if text[LONGEST_DETAIL:] else start
 
 
 @receiver(confirmation_requested)

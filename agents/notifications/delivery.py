@@ -1,6 +1,7 @@
 """Hands one notification to Apprise, which is imported on use since it loads every service."""
 
 import mimetypes
+import re
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
@@ -17,6 +18,8 @@ SECONDS_TO_SEND = 120
 NO_MAIL_SERVER = "No mail server is set. An administrator must set KREBS_MAIL_URL and restart Krebs."
 # Neither tags nor pictures: a model's text must not make a mail program fetch anything.
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+# Nor may it ring everyone in a chat. An invisible word joiner at these places keeps a mention plain text.
+MENTION = re.compile(r"(?<!\w)[@!](?=(?:all|channel|everyone|here|subteam)\b)|<@", re.IGNORECASE)
 
 
 class Undelivered(Exception):
@@ -39,17 +42,20 @@ def deliver(notification: Notification) -> None:
     service = service_at(url)
     if service is None:
         raise Undelivered("The URL of its mail server or destination is not one that Apprise can use.")
+    title, body = notification.title, notification.body
     if "@" in notification.recipient:
         # Apprise's own parser would send what is meant for o'brien@ to brien@.
         service.targets = [(False, notification.recipient)]  # type: ignore[attr-defined]
+    else:
+        title, body = (MENTION.sub("\\g<0>\u2060", text) for text in (title, body))
     as_html = notification.is_markdown and url.startswith("mailto")
     files = [
         AttachMemory(bytes(output.content), output.name, mimetypes.guess_type(output.name)[0])
         for output in (notification.attachments.all() if service.attachment_support else ())
     ]
     result = Apprise(service).notify(
-        MARKDOWN.render(notification.body) if as_html else notification.body,
-        notification.title,
+        MARKDOWN.render(body) if as_html else body,
+        title,
         body_format="html" if as_html else "text",
         attach=files or None,
         timeout=SECONDS_TO_SEND,

@@ -6,6 +6,7 @@ import pytest
 from django.contrib.auth.models import User
 
 from agents.actions import budgets
+from agents.actions.destinations import save_destination
 from agents.actions.schedules import create_schedule, run_schedule_now
 from agents.models import AuditEntry, Destination, Notification
 from agents.notifications import outbox
@@ -73,3 +74,13 @@ def test_a_destination_is_set_up_in_admin_and_hears_its_topics(admin, make_agent
     titles = [message["title"] for message in webhook.received]
     assert titles == ["A test from Krebs", "Nightly failed", f"{agent} waits for money"]
     assert not Notification.objects.exclude(status="sent").exists()
+
+
+def test_a_models_text_rings_nobody_and_hides_nothing(admin, agent, perform, webhook):
+    save_destination(admin, Destination(name="Chat", topics=["request"]), [], webhook.url)
+    perform(agent, call("code.shell", command=f"echo '@channel <!here> <@U1> me@here.org \u202e'{' ' * 500}; rm -r a"))
+    outbox.send_due()
+
+    text = webhook.received[0]["message"]
+    assert not any(mention in text for mention in ("@channel", "<!here>", "<@U1>"))
+    assert "me@here.org [U+202E]" in text and "It goes on at the link" in text
