@@ -37,6 +37,8 @@ def resume_agent(actor: Actor, agent: Agent) -> None:
     agent.lock()
     if agent.state == AgentState.ERROR and (problem := folder_problem(agent.memory)):
         raise Conflict(problem, state=agent.state)
+    if agent.state == AgentState.STOPPED:
+        raise Conflict(f"{agent.name} is stopped, not paused. Recall it to bring it back.", state=agent.state)
     if agent.state != AgentState.READY:
         transition(agent, AgentState.READY, "resumed", actor)
     transaction.on_commit(partial(resume_runs_of, actor, agent))

@@ -14,12 +14,14 @@ from agents.actions.policies import change_policy, save_policy
 from agents.actions.workspaces import choose_workspace
 from agents.announcements import announce_change
 from agents.behavior import Behavior, Limits
+from agents.budget.waking import resume_funded_runs
+from agents.commits import after_commit
 from agents.errors import Conflict, Invalid, validating
 from agents.inputs import refuse_unknown, require_choice, texts
 from agents.judging import INTERNAL_TOOLSET
 from agents.learning.access import require_operator
 from agents.lifecycle import AgentState
-from agents.models import Agent
+from agents.models import Agent, Budget
 from agents.policies import Document
 from agents.policy_drafts import default_document, draft, is_looser
 from memory.models import Memory
@@ -75,6 +77,10 @@ def update_agent(actor: Actor, agent: Agent, *, workspace: Workspace | str | Non
     change_policy(actor, agent, policy_changes)
     if changed := {name: value for name, value in description(agent).items() if value != before[name]}:
         audit.record(actor, "agent.change", agent, {name: before[name] for name in changed}, changed, agent=agent)
+    if changed.keys() & {"model", "behavior"}:
+        # What is left may pay for a cheaper call. If not, the runs only pause again.
+        Budget.objects.filter(agent=agent).exclude(empty_since=None).update(empty_since=None)
+        after_commit(resume_funded_runs)
     announce_change("agents", agent.id)
     return agent
 

@@ -6,6 +6,7 @@ from django.db import DatabaseError, connection
 from django.db.models.functions import Now
 
 from agents.actions import budgets, pools
+from agents.actions.agents import update_agent
 from agents.actions.runs import start_run
 from agents.budget import money, reservations
 from agents.budget.prices import listed
@@ -155,3 +156,14 @@ def test_amounts_are_read_as_people_type_them():
 
 def test_a_listed_model_with_no_rates_has_no_price():
     assert listed("openai", "", "whisper-1") is None
+
+
+def test_a_cheaper_model_resumes_what_the_allowance_had_paused(admin, funded, perform, worker):
+    run = perform(agent := funded("0.01"), "Hello")
+    assert (run.status, run.waiting_for) == ("paused", "budget")
+
+    pools.set_price(admin, "anthropic/scripted", input="0", output="0.1")
+    update_agent(admin, agent, model="anthropic/scripted")
+    worker.work()
+
+    assert reaches(run, "completed")
