@@ -26,10 +26,6 @@ def session_namespace(session_id: UUID) -> str:
     return f"session:{session_id}"
 
 
-def forget_session(session_id: UUID) -> None:
-    StoredFile.objects.filter(namespace=session_namespace(session_id)).delete()
-
-
 def describe(row: StoredFile) -> FileInfo:
     kind: Kind = "directory" if row.is_folder else "file"
     return FileInfo(join(row.folder, row.name), kind, row.size, row.updated_at.timestamp(), row.digest)

@@ -140,13 +140,25 @@ class Files:
 
     def glob_info(self, pattern: str, path: str = ".") -> Iterator[FileInfo]:
         with explained("search", path):
-            yield from self.visible(self.tree.glob_info(pattern, self.readable(path)))
+            folder = self.readable(path)
+            yield from self.visible(self.tree.glob_info(self.seen_from(folder, pattern), folder))
 
     def grep_raw(self, pattern: str, path: str = ".", glob: str = "") -> Iterator[GrepMatch]:
         with explained("search", path):
-            for match in self.in_time(self.tree.grep_raw(pattern, self.readable(path), glob)):
+            folder = self.readable(path)
+            for match in self.in_time(self.tree.grep_raw(pattern, folder, self.seen_from(folder, glob))):
                 if self.shows(match.path):
                     yield match
+
+    def seen_from(self, folder: str, glob: str) -> str:
+        """A pattern counts from the folder that is searched, but models also write it from the top, or in full."""
+        sandbox = self.context.sandbox
+        root = sandbox.stands_for if isinstance(sandbox, StandInSettings) else os.path.realpath(self.context.workspace)
+        if glob.startswith(f"{join(root, folder)}/"):
+            return f"./{relative(glob, join(root, folder))}"
+        if folder != "." and glob.startswith(f"{folder}/") and not self.tree.info(join(folder, folder)):
+            return f"./{relative(glob, folder)}"
+        return glob
 
     def visible(self, entries: Iterable[FileInfo]) -> Iterator[FileInfo]:
         return (entry for entry in self.in_time(entries) if self.shows(entry.path, entry.kind == "directory"))

@@ -4,7 +4,6 @@ import pytest
 from django.core.exceptions import ValidationError
 
 from tests.tools.files.support import FACTORY, WRITABLE_BACKENDS, Bucket, put, tree
-from tools.backends.database import forget_session
 from tools.backends.description import validate_backend
 from tools.backends.protocol import ReadResult
 from tools.backends.routes import command_mounts
@@ -50,11 +49,8 @@ def test_the_longest_prefix_in_whole_names_wins_and_searches_span_routes(agent, 
 def test_scratch_belongs_to_the_session_and_a_store_outlasts_it(agent):
     agent.set(backend=composite({"scratch": STATE, "team": STORE, "own": {"kind": "store"}}))
     agent.files.upload_files([("scratch/f", b""), ("team/f", b""), ("own/f", b"")])
-    first = agent.context.session_id
     assert agent.set(session_id=uuid4())("search", pattern="f") == "own/f\nteam/f"
     assert agent.set(agent_id=uuid4())("search", pattern="f") == "team/f"
-    forget_session(first)
-    assert StoredFile.objects.count() == 2
 
 
 def test_a_namespace_is_held_to_the_disk_limit_across_calls(agent):
