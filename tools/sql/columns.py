@@ -20,15 +20,13 @@ _ISO_DATE = r"\d{4}[./-]\d{1,2}[./-]\d{1,2}([ T]\d.*)?"
 _NAMED_DATE = r"(\d{1,2}\.?[ -][A-Za-z]{3,9}|[A-Za-z]{3,9} \d{1,2},?)[ -](\d{4}|\d{2})( \d.*)?"
 
 
-def _number(point: str, group: str) -> str:
-    """A leading zero marks a code, such as a postcode, which must stay text."""
+def _number(point: str, group: str, *, plus: bool) -> str:
+    """A leading zero marks a code, such as a postcode, which must stay text. So may a plus, as in +49."""
     whole = rf"(0|[1-9]\d*|[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}})"
     digits = rf"({whole}([{point}]\d+)?|[{point}]\d+)([eE][-+]?\d+)?"
     amount = rf"(({_UNIT})[{_SPACES}]?)?[-−]?{digits}([{_SPACES}]?({_UNIT}))?"
-    return rf"[-−]?{amount}|{amount}-|\({amount}\)|\+\d+([{point}]\d+)"
-
-
-_NUMBERS = {".": _number(".", ","), ",": _number(",", ".")}
+    signs = "-−+" if plus else "-−"
+    return rf"[{signs}]?{amount}|{amount}-|\({amount}\)|\+\d+([{point}]\d+%?|%)"
 
 
 @dataclass(frozen=True)
@@ -118,9 +116,11 @@ class _Probe:
         return f"CASE WHEN {self._value} NOTNULL THEN error({literal(f'{where}, {advice}')})::{kind} END"
 
     def decimal_marks(self) -> list[str]:
-        if not self._mostly("|".join(_NUMBERS.values())):
+        plus = any(re.match(r"[-−]\d", value) for value in self._sample)
+        numbers = {".": _number(".", ",", plus=plus), ",": _number(",", ".", plus=plus)}
+        if not self._mostly("|".join(numbers.values())):
             return []
-        return self._readings({mark: f"NOT {self._matches(each)}" for mark, each in _NUMBERS.items()}, "a plain number")
+        return self._readings({mark: f"NOT {self._matches(each)}" for mark, each in numbers.items()}, "a plain number")
 
     def number(self, marks: list[str], preferred: str | None, separator: str) -> str:
         mark = preferred if preferred in marks else marks[0]
@@ -190,7 +190,9 @@ class _Probe:
             parsed = f"TRY_CAST({dashed} AS {kind})"
         elif self._mostly(_NAMED_DATE):
             days = [f"{start} {year}" for start in ("%d %b", "%d %B", "%b %d", "%B %d") for year in ("%y", "%Y")]
-            parsed = self._parsed(f"regexp_replace({self._value}, '[-., ]+', ' ', 'g')", days)
+            # British spreadsheets write Sept.
+            spaced = f"replace(regexp_replace({self._value}, '[-., ]+', ' ', 'g'), 'Sept ', 'Sep ')"
+            parsed = self._parsed(spaced, days)
         elif self._mostly("(?i)true|false"):
             misfit = f"NOT {self._matches('(?i)true|false')}"
             return f"{self._value}::BOOLEAN" if self._readings({"": misfit}, "true or false") else self._column.source

@@ -77,7 +77,8 @@ def _answer(connection: duckdb.DuckDBPyConnection, job: Job, notes: list[str]) -
         )
     # Models write read_csv('a.csv') by habit. With no options, it asks for what the bare name gives.
     query = _PLAIN_READ_CSV.sub(r" \1", job.query)
-    for name in _sheets_in(connection, query):
+    query, names = _sheets_in(connection, query)
+    for name in names:
         load_sheets(connection, name, Conventions(**job.conventions), Path(job.folder), notes)
     relation = connection.sql(query)
     if job.save_format == "parquet":
@@ -92,9 +93,10 @@ def _answer(connection: duckdb.DuckDBPyConnection, job: Job, notes: list[str]) -
     return first_rows(_stream(connection, relation.limit(job.max_rows + 1)), job.max_rows)
 
 
-def _sheets_in(connection: duckdb.DuckDBPyConnection, query: str) -> list[str]:
-    """The text files that the query names as tables."""
-    names: dict[str, None] = {}
+def _sheets_in(connection: duckdb.DuckDBPyConnection, query: str) -> tuple[str, list[str]]:
+    """The query, with the aliases that it needs, and the text files that it names as tables."""
+    tables: list[dict[str, Any]] = []
+    qualifiers: set[str] = set()
 
     def notice(node: dict[str, Any]) -> dict[str, Any]:
         if node.get("type") == "BASE_TABLE":
@@ -104,11 +106,17 @@ def _sheets_in(connection: duckdb.DuckDBPyConnection, query: str) -> list[str]:
             if _SHEET.fullmatch(name):
                 if name != node["table_name"]:
                     raise ToolError(f"Put the file's name in quotes: '{name}'.")
-                names[name] = None
+                tables.append(node)
+        qualifiers.update(map(str.lower, [*node.get("column_names", ())[:-1], node.get("relation_name", "")]))
         return node
 
-    json.loads(connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0][0], object_hook=notice)
-    return list(names)
+    tree = json.loads(connection.execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0][0], object_hook=notice)
+    # DuckDB calls the file 'data/sales.csv' sales, but not a view of that name.
+    for table in tables:
+        if not table["alias"] and (stem := Path(table["table_name"]).stem).lower() in qualifiers:
+            table["alias"] = stem
+            query = connection.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()[0][0]
+    return query, list(dict.fromkeys(table["table_name"] for table in tables))
 
 
 def _stream(connection: duckdb.DuckDBPyConnection, relation: duckdb.DuckDBPyRelation) -> Stream:

@@ -15,6 +15,10 @@ MAX_ROW_BYTES = 16 * 2**20
 SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 200
 VALUE = re.compile(r"[-+]?\d[\d.,:/ -]*")
+# A line about the file, such as "Account:" or "# made on Monday".
+_LABEL = re.compile(r"# .*|.*:( .*)?")
+# What a table that was pasted from Markdown brings along: a fence, and the rule under its header.
+_MARKUP = re.compile(r"``` *|(:?-{3,}:? *){2,}")
 _DATE = re.compile(r"\d{1,4}([./-])\d\d?\1\d{1,4}")
 
 
@@ -32,7 +36,9 @@ class Layout:
 def _rows(file: TextIO, separator: str, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
     """Each row, with the line on which it starts."""
     file.seek(0)
-    reader, line = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict), 1
+    # Files that were joined end to end have a byte order mark at the start of each.
+    lines = (text.removeprefix("\ufeff") for text in file)
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), 1
     try:
         for row in reader:
             yield line, [cell.strip() for cell in row]
@@ -57,7 +63,7 @@ def find_layout(path: str, file: TextIO) -> Layout:
     rows = samples[separator]
     if not any(map(any, rows)):
         raise ToolError(f"{path} is empty.")
-    start = _table_start(rows)
+    start = _past_preamble(rows) or _table_start(rows)
     head = rows[start]
     if len(head) > MAX_COLUMNS:
         raise ToolError(f"{path} has more than {MAX_COLUMNS:,} columns.")
@@ -92,6 +98,23 @@ def cells_filled(row: list[str]) -> int:
     return sum(map(bool, row))
 
 
+def _heads(row: list[str], following: list[str]) -> bool:
+    return len(row) >= len(following) and not any(map(VALUE.fullmatch, row)) and any(map(VALUE.fullmatch, following))
+
+
+def _past_preamble(rows: list[list[str]]) -> int:
+    """Where the header is, under lines such as "Account:,12345" that fill as many cells as it does. Otherwise 0."""
+    filled = [(position, row) for position, row in enumerate(rows) if any(row)]
+    labelled = True
+    for (before, above), (position, row), (_, following) in zip(filled, filled[1:10], filled[2:], strict=False):
+        labelled = labelled and bool(_LABEL.fullmatch(above[0]))
+        set_apart = position > before + 1
+        is_header = not _LABEL.fullmatch(row[0]) and _heads(row, following)
+        if is_header and cells_filled(row) >= cells_filled(following) > 1:
+            return position if labelled or (set_apart and any(map(VALUE.fullmatch, filled[0][1]))) else 0
+    return 0
+
+
 def _table_start(rows: list[list[str]]) -> int:
     """A title fills few cells. The header fills about as many as the rows under it."""
     filled = [(position, row) for position, row in enumerate(rows) if any(row)]
@@ -102,12 +125,9 @@ def _table_start(rows: list[list[str]]) -> int:
     all_text = not any(VALUE.fullmatch(cell) for _, row in filled for cell in row)
     for index, (position, row) in enumerate(filled):
         following = filled[index + 1][1] if index + 1 < len(filled) else []
-        heads_it = (
-            len(row) >= len(following) and not any(map(VALUE.fullmatch, row)) and any(map(VALUE.fullmatch, following))
-        )
         # Where all is text, a header that leaves one column unnamed still comes first.
         lacks_one = all_text and len(row) >= usual and 2 <= cells_filled(row) == usual - 1
-        if cells_filled(row) >= usual or lacks_one or (heads_it and cells_filled(row) * 2 >= usual):
+        if cells_filled(row) >= usual or lacks_one or (_heads(row, following) and cells_filled(row) * 2 >= usual):
             return position
     return filled[0][0]
 
@@ -123,6 +143,12 @@ def _is_data(head: list[str], rows: list[list[str]]) -> bool:
     )
 
 
+def _is_markup(row: list[str]) -> bool:
+    return any(cell.startswith(("```", "---", ":---")) for cell in row[:2]) and bool(
+        _MARKUP.fullmatch(" ".join(row).strip())
+    )
+
+
 def data_rows(path: str, file: TextIO, layout: Layout) -> Iterator[list[str]]:
     width = len(layout.names)
     for line, row in islice(_rows(file, layout.separator, strict=True), layout.skipped, None):
@@ -133,5 +159,5 @@ def data_rows(path: str, file: TextIO, layout: Layout) -> Iterator[list[str]]:
                     f"A value that holds {layout.separator!r} must be in quotes."
                 )
             row = (row + [""] * width)[:width]
-        if any(row) and row != layout.names and row[0] != "```":
+        if any(row) and row != layout.names and not _is_markup(row):
             yield [str(line), *row]

@@ -16,10 +16,13 @@ from psycopg.pq.abc import PGconn, PGresult
 from tools.results import ToolError
 from tools.sql.results import Database, Row, Stream
 
+# From the catalogue, since information_schema leaves materialized views out.
 TABLES = """
-    SELECT table_schema || '.' || table_name AS "table",
-           string_agg(column_name || ' ' || data_type, ', ' ORDER BY ordinal_position) AS columns
-    FROM information_schema.columns WHERE table_schema NOT IN ('pg_catalog', 'information_schema')
+    SELECT nspname || '.' || relname AS "table",
+           string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', ' ORDER BY attnum) AS columns
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = c.oid
+    WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname NOT IN ('pg_catalog', 'information_schema')
+        AND attnum > 0 AND NOT attisdropped AND has_column_privilege(c.oid, attnum, 'SELECT, INSERT, UPDATE')
     GROUP BY 1 ORDER BY 1
 """
 _ROLES = """
@@ -173,4 +176,6 @@ def _explained(result: PGresult) -> str:
     message = result.error_message.decode(errors="replace").removeprefix("ERROR:").strip()
     if result.error_field(psycopg.pq.DiagnosticField.SQLSTATE) == b"25006":
         return f"PostgreSQL: {message}. This connection is granted read-only."
+    if "multiple commands" in message:
+        return f"PostgreSQL: {message}. Send one statement in each call."
     return f"PostgreSQL: {message}"

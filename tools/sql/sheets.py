@@ -2,6 +2,9 @@
 
 import csv
 import glob
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
@@ -13,6 +16,23 @@ from tools.sql.footers import without_footer
 from tools.sql.layout import MAX_ROW_BYTES, data_rows, find_layout
 
 MAX_FILES = 500
+_KINDS = {"varchar": "text", "boolean": "true or false"} | dict.fromkeys(
+    ("date", "timestamp", "timestamp with time zone"), "dates"
+)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: str
+    table: str
+    # By each column's name, the SQL for its typed value.
+    values: dict[str, str]
+    # The columns that hold no value.
+    blank: set[str]
+
+    def select(self, as_null: Collection[str] = ()) -> str:
+        named = (f"{'NULL' if name in as_null else sql} AS {identifier(name)}" for name, sql in self.values.items())
+        return f"SELECT {', '.join(named)} FROM {self.table}"
 
 
 def identifier(name: str) -> str:
@@ -27,12 +47,36 @@ def load_sheets(
     if not paths:
         raise ToolError(f"{name} does not exist. Look for it with file.search.")
     if len(paths) > MAX_FILES:
-        raise ToolError(f"{name} matches more than {MAX_FILES} files. Use read_csv('{name}', header = true).")
-    selects = [_load(connection, path, conventions, scratch, notes) for path in paths]
+        raise ToolError(f"{name} matches more than {MAX_FILES} files. Use read_csv('{name}', union_by_name = true).")
+    sheets = [_load(connection, path, conventions, scratch, notes) for path in paths]
+    selects = _aligned(connection, sheets, notes) if sheets[1:] else [sheets[0].select()]
     connection.execute(f"CREATE VIEW {identifier(name)} AS {' UNION ALL BY NAME '.join(selects)}")
 
 
-def _load(connection: DuckDBPyConnection, path: str, conventions: Conventions, scratch: Path, notes: list[str]) -> str:
+def _aligned(connection: DuckDBPyConnection, sheets: list[Sheet], notes: list[str]) -> list[str]:
+    """A query for each file. A union makes a column text if one file does, so a file with no value in it has no say."""
+    # By a column's name in lower case, the first file that gives it each type.
+    kinds: dict[str, dict[str, str]] = defaultdict(dict)
+    for sheet in sheets:
+        relation = connection.sql(sheet.select())
+        for name, kind in zip(relation.columns, relation.types, strict=True):
+            if name not in sheet.blank:
+                kinds[name.lower()].setdefault(_KINDS.get(kind.id, "numbers"), sheet.path)
+    differences = []
+    for name, files in kinds.items():
+        if len(files) > 1:
+            found = " but ".join(f"{kind} in {path}" for kind, path in files.items())
+            differences.append(f"The column {name} holds {found}. Cast it, or query the files apart.")
+        if lacking := next((sheet for sheet in sheets if name not in map(str.lower, sheet.values)), None):
+            differences.append(f"{lacking.path} has no column {name}, so that is NULL in its rows.")
+    # First, since only so many notes are shown.
+    notes[:0] = differences
+    return [sheet.select(as_null={name for name in sheet.blank if name.lower() in kinds}) for sheet in sheets]
+
+
+def _load(
+    connection: DuckDBPyConnection, path: str, conventions: Conventions, scratch: Path, notes: list[str]
+) -> Sheet:
     table = f"sheet_{uuid4().hex}"
     clean = scratch / table
     csv.field_size_limit(MAX_ROW_BYTES)
@@ -64,14 +108,11 @@ def _load(connection: DuckDBPyConnection, path: str, conventions: Conventions, s
     if not layout.has_header:
         notes.append(f"{path} has no header row, so its columns are called column1, column2 and so on.")
     columns = [Column(path, table, f"c{position}", name) for position, name in enumerate(_unique(layout.names))]
-    kept = [
-        column
-        for column, name in zip(columns, layout.names, strict=True)
-        if name or connection.execute(f"SELECT count({column.source}) FROM {table}").fetchall()[0][0]
-    ]
+    counts = connection.execute(f"SELECT {', '.join(f'count({each.value})' for each in columns)} FROM {table}")
+    blank = {column.name for column, count in zip(columns, counts.fetchall()[0], strict=True) if not count}
+    kept = [column for column, name in zip(columns, layout.names, strict=True) if name or column.name not in blank]
     expressions = typed(connection, kept, layout.separator, conventions, notes)
-    named = (f"{expression} AS {identifier(column.name)}" for column, expression in zip(kept, expressions, strict=True))
-    return f"SELECT {', '.join(named)} FROM {table}"
+    return Sheet(path, table, {column.name: sql for column, sql in zip(kept, expressions, strict=True)}, blank)
 
 
 def _unique(names: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ from tools.sql.results import Database, Row, Stream
 TABLES = """
     SELECT m.name AS "table", group_concat(c.name || ' ' || c.type, ', ') AS columns
     FROM sqlite_master m, pragma_table_info(m.name) c
-    WHERE m.type IN ('table', 'view') AND m.name NOT LIKE 'sqlite%' GROUP BY 1 ORDER BY 1
+    WHERE m.type IN ('table', 'view') AND m.name NOT GLOB 'sqlite_*' GROUP BY 1 ORDER BY 1
 """
 MAX_VALUE_BYTES = 50 * 2**20
 # Others change settings, some of them for the whole process.

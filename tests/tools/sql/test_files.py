@@ -16,6 +16,12 @@ def test_files_are_queried_and_what_is_saved_can_be_queried_again(context):
     assert (context.workspace / "sum.csv").read_bytes() == b"total\r\n0.30\r\n"
 
 
+def test_a_file_goes_by_its_own_name_as_in_duckdb(context):
+    put(context.workspace, {"data/Sales.csv": "id;amount\n1;0,10\n", "rates.csv": "id,rate\n1,2\n"})
+    query = "SELECT rates.*, sales.amount * 1.5 FROM 'data/Sales.csv' JOIN 'rates.csv' ON sales.id = rates.id"
+    assert "| 1 | 2 | 0.150 |" in ask(context, query).text
+
+
 @pytest.mark.parametrize("query", ["FROM 'private/a.csv'", "FROM read_text('private/a.csv') a, read_text('{}') b"])
 def test_path_rules_bind_a_query(context, tmp_path, query):
     put(tmp_path, {"workspace/private/a.csv": "name\nhidden-value\n", "outside.txt": "hidden-value"})

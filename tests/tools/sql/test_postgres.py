@@ -54,7 +54,10 @@ def test_values_keep_their_digits_and_make_valid_json(context, sales):
 
 def test_without_a_query_it_lists_databases_and_then_tables(context, sales):
     assert call(context, "code.sql").text == "Your databases:\n- sales (postgresql, read-only)"
-    assert "| public.t | id integer, region text, ms integer, amount numeric |" in ask(context, "").text
+    sales.execute("CREATE MATERIALIZED VIEW IF NOT EXISTS daily AS SELECT 1 AS n")
+    listed = ask(context, "").text
+    sales.execute("DROP MATERIALIZED VIEW daily")
+    assert "| public.daily | n integer |\n| public.t | id integer, region text, ms integer, amount numeric |" in listed
     assert "No database called hr is granted" in failure(call(context, "code.sql", connection="hr", query="SELECT 1"))
 
 

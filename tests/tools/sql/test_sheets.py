@@ -6,6 +6,7 @@ from decimal import Decimal
 import duckdb
 import pytest
 
+from tests.tools.calling import put
 from tools.results import ToolError
 from tools.sql.columns import Conventions
 from tools.sql.sheets import load_sheets
@@ -47,6 +48,9 @@ SAVED = {
     "totals and a remark": CLEAN + "Total,,1214.51\nExported by the shop\n",
     "a remark": CLEAN + ",,\nSource: the shop,,\n",
     "currency codes": CLEAN.replace(",1234", ",USD 1234").replace("-19.99", "-19.99 USD"),
+    "two exports joined": CLEAN.replace("2026-01-17", "\ufeffday,region,amount\n2026-01-17"),
+    "a Markdown table": "|day|region|amount|\n|---|:---|---:|\n|2026-01-05|Süd|1234.50|\n|2026-01-17|North|-19.99|\n",
+    "plus signs": CLEAN.replace(",1234.50", ',"+1,234.50"'),
     "pasted from a chat": f"```csv\n{CLEAN}```\n",
 }
 
@@ -54,6 +58,31 @@ SAVED = {
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
 def test_a_sheet_reads_the_same_however_it_was_saved(read, content):
     assert read(content, "day, region, amount") == ROWS
+
+
+@pytest.mark.parametrize("above", ["Account:,12345\nHolder:,Ann\n", "Account,12345\n,\n", "# Sales, net\n# In euros\n"])
+def test_lines_as_wide_as_the_table_can_stand_above_it(read, above):
+    assert read(f"{above}day,amount\n5 Sept 2026,3\n", "day, amount") == [(date(2026, 9, 5), 3)]
+
+
+@pytest.mark.parametrize(
+    ("other", "largest", "note"),
+    [
+        ("id,n\n", 10, None),
+        ("ID,N\nc,n/a\n", 10, None),
+        ("id,n\nc,007\n", "9", "The column n holds numbers in 1.csv but text in 2.csv."),
+        ("id,count\nc,11\n", 10, "2.csv has no column n"),
+    ],
+)
+def test_the_files_of_a_wildcard_agree_on_a_column_or_a_note_says_so(
+    tmp_path, monkeypatch, notes, other, largest, note
+):
+    monkeypatch.chdir(tmp_path)
+    put(tmp_path, {"1.csv": "id,n\na,9\nb,10\n", "2.csv": other})
+    with duckdb.connect(config={"threads": 1}) as connection:
+        load_sheets(connection, "*.csv", Conventions(), tmp_path, notes)
+        assert connection.execute("SELECT max(n) FROM '*.csv'").fetchall() == [(largest,)]
+    assert notes[0].startswith(note) if note else not notes
 
 
 def test_what_was_skipped_is_said(read, notes):
@@ -93,6 +122,9 @@ def test_codes_stay_text_and_a_stray_word_is_named(read, notes):
         ("id,cost\na,$1.50\nb, $-  \n", [("a", Decimal("1.50")), ("b", None)]),
         ("region,2026-01-01,2026-02-01\nNorth,5,6\n", [("North", 5, 6)]),
         ("name,city,\nAnn,Rome,new\n", [("Ann", "Rome", "new")]),
+        ("code,change\n+49,+1.5%\n+1,+2%\n", [("+49", Decimal("1.5")), ("+1", Decimal("2.0"))]),
+        ("# of units,name\nnone,Ann\n", [("none", "Ann")]),
+        ("name,score\n\nAnn,n/a\nBo,5\n", [("Ann", None), ("Bo", 5)]),
         ("name,age\nAnn Lee,30\nBo Berg,\n", [("Ann Lee", 30), ("Bo Berg", None)]),
     ],
 )
