@@ -4,9 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
-FENCE = re.compile(r"\s*(`{3,}|~{3,})")
+FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})(.*)")
+# The line under the heading of a note that `memory.notes.save_note` added.
+SAVED = re.compile(r"_Saved \d{4}-\d\d-\d\d .*_")
 MAX_HEADING_LENGTH = 100
 BYTES_A_TOKEN = 4
 
@@ -67,14 +70,19 @@ def sections(lines: list[str]) -> Iterator[tuple[str, int, int]]:
     """The range of lines under each heading, with the headings above it. A heading with no text joins the next."""
     trail: dict[int, str] = {}
     first, has_text, fence = 0, False, ""
-    for number, line in enumerate(lines):
-        if (mark := FENCE.match(line)) and mark[1].startswith(fence):
+    for number, (line, below) in enumerate(pairwise([*lines, ""])):
+        heading = HEADING.match(line)
+        # A saved note stands alone, whatever headings or open fence the one before it held.
+        is_saved = bool(heading and SAVED.match(below))
+        if is_saved:
+            fence = ""
+        elif (mark := FENCE.match(line)) and mark[1].startswith(fence) and not (fence and mark[2].strip()):
             fence = "" if fence else mark[1]
-        if not fence and (heading := HEADING.match(line)):
+        if heading and not fence:
             if has_text:
                 yield " > ".join(trail.values()), first, number
                 first, has_text = number, False
-            trail = {level: title for level, title in trail.items() if level < len(heading[1])}
+            trail = {level: title for level, title in trail.items() if level < len(heading[1]) and not is_saved}
             trail[len(heading[1])] = heading[2][:MAX_HEADING_LENGTH].rstrip()
         elif line.strip():
             has_text = True

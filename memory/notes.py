@@ -7,6 +7,7 @@ from itertools import count
 
 from django.utils import timezone
 
+from memory.chunking import HEADING
 from memory.folder import NoteError, append_to_file, explained, line_end_of, locate, read_note, replace_file
 from memory.index import index_note, note_lock
 from memory.models import Memory
@@ -38,7 +39,8 @@ def save_note(
     details = [f"Saved {timezone.localtime():%Y-%m-%d %H:%M %Z}", f"importance {importance:g}"]
     if tags:
         details.append("tags: " + ", ".join(one_line(tag) for tag in tags))
-    heading = f"## {one_line(title) or one_line(body)}"
+    first_heading = HEADING.match(body)
+    heading = f"## {one_line(title) or one_line(first_heading[2] if first_heading else body)}"
     path = main_note(memory)
     with note_lock(memory, path):
         saved = re.compile(rf"^{re.escape(heading)}\n_Saved .*\n\n", re.MULTILINE)

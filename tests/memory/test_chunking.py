@@ -33,5 +33,10 @@ def test_a_heading_starts_a_chunk_but_a_comment_in_code_does_not():
     ]
 
 
+def test_only_a_real_fence_opens_or_closes_code():
+    chunks = split_note("# A\n```make``` builds it\n# B\n```\n```sh\n# comment\n```\n# C\ntext", 120)
+    assert [chunk.heading for chunk in chunks] == ["A", "B", "C"]
+
+
 def test_overlap_repeats_the_last_lines_of_the_chunk_before():
     assert [chunk.text for chunk in split_note("aaa\nbbb\nccc\nddd", 2, 1)] == ["aaa\nbbb", "bbb\nccc\nddd"]

@@ -30,6 +30,14 @@ def test_saving_keeps_the_name_bytes_and_line_ends_of_the_file_that_is_there(mem
     assert content.count("\n") == content.count("\r\n")
 
 
+@pytest.mark.parametrize("earlier", ["# Deploy\nRun make.", "# Deploy\n```sh\nmake"])
+def test_a_saved_note_never_falls_under_the_one_before(memory, earlier):
+    save_note(memory, earlier)
+    save_note(memory, "It is at noon.", title="Lunch")
+    assert [hit.heading for hit in find(memory, "noon")] == ["Lunch"]
+    assert {hit.heading for hit in find(memory, "deploy")} == {"Deploy"}
+
+
 def test_notes_saved_at_once_are_all_kept(transactional_db, memory):
     def save(number):
         save_note(memory, f"fact {number}")
