@@ -2,14 +2,16 @@
 
 import errno
 import os
+import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
 from agents.skills.skill import Location, Place, Problem, Skill, make_skill
-from agents.skills.skill_file import Unreadable
+from agents.skills.skill_file import Unreadable, parse
+from memory.storable import storable_text
 from tools.backends.paths import join
 from tools.backends.protocol import MEGABYTE, FileInfo
 
@@ -18,6 +20,9 @@ MAX_FOLDERS = 5_000
 MAX_DEPTH = 4
 MAX_SKILL_FILE_BYTES = MEGABYTE
 SKIPPED = (".", "__", "node_modules")
+ARCHIVES = (".zip", ".skill")
+# What editors and browsers make of the name.
+MISNAMED = re.compile(r"skill( ?\(\d+\)\.md|(\.md)?\.(md|txt|markdown))", re.IGNORECASE)
 IS_A_LINK = "is a link, which is not followed here. Put the real thing in its place."
 
 
@@ -37,14 +42,14 @@ def scan(top: Location, may_read: Callable[[str], bool] = lambda path: True) -> 
         location, name, depth = pending.popleft()
         try:
             entries = _entries(location) if may_read(location.under) else []
-            if file := next((entry for entry in entries if entry.path.lower() == "skill.md"), None):
-                if depth == 0:
-                    reason = "SKILL.md must be in a folder of its own, named after the skill."
-                    found.problems.append(Problem(top.place, location.folder, reason))
-                else:
-                    if may_read(join(location.under, file.path)):
-                        found.skills.append(_claim(named, _load(location, name, file, len(entries) > 1)))
-                    continue
+            if depth == 0:
+                found.problems += _strays(location, entries, may_read)
+            elif file := next((entry for entry in entries if entry.path.lower() == "skill.md"), None):
+                if may_read(join(location.under, file.path)):
+                    found.skills.append(_claim(named, _load(location, name, file, len(entries) > 1)))
+                continue
+            elif misnamed := next(filter(MISNAMED.fullmatch, (entry.path for entry in entries)), None):
+                raise Unreadable(f"The folder has {misnamed} but no SKILL.md. Rename the file.")
             below = [(child, entry.path, depth + 1) for entry in entries if (child := _folder(location, entry))]
             if depth == 1 and entries and not below:
                 raise Unreadable("The folder has no SKILL.md.")
@@ -78,6 +83,28 @@ def _entries(location: Location) -> list[FileInfo]:
         return []
     except OSError as error:
         raise Unreadable(f"The folder cannot be read ({error.strerror}).") from None
+
+
+def _strays(top: Location, entries: list[FileInfo], may_read: Callable[[str], bool]) -> Iterator[Problem]:
+    """Skills that were put straight into a place, as one file."""
+    for entry in entries:
+        name = storable_text(entry.path)
+        if entry.kind != "file" or name.startswith(SKIPPED) or not may_read(join(top.under, entry.path)):
+            continue
+        if name.lower().endswith(ARCHIVES):
+            yield Problem(top.place, top.folder, f"{name} is an archive. Unpack it here, or upload it.")
+        elif name.lower() == "skill.md" or (name.lower().endswith(".md") and _has_description(top, entry)):
+            yield Problem(
+                top.place, top.folder, f"{name} must be in a folder of its own, named after the skill, as SKILL.md."
+            )
+
+
+@lru_cache(maxsize=MAX_FOLDERS)
+def _has_description(location: Location, file: FileInfo) -> bool:
+    try:
+        return "description" in parse(read_skill_file(location, file.path))[0]
+    except Unreadable:
+        return False
 
 
 def _folder(parent: Location, entry: FileInfo) -> Location | None:

@@ -1,6 +1,7 @@
 """Reads SKILL.md as people write it, which is often not quite YAML."""
 
 import re
+import textwrap
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +10,7 @@ import yaml
 
 MAX_FRONT_MATTER = 32_000
 OPENING = re.compile(r"\s*---[ \t]*\n")
+MISPLACED = re.compile(r"^---[ \t]*\n(name|description):", re.MULTILINE | re.IGNORECASE)
 CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$", re.MULTILINE)
 ENTRY = re.compile(r"^([\w-]+)[ \t]*:", re.MULTILINE)
 # Each of these products keeps the same block under its own name.
@@ -26,6 +28,9 @@ def parse(content: bytes) -> tuple[dict[str, Any], str]:
     except UnicodeDecodeError:
         raise Unreadable("SKILL.md is not UTF-8 text. Save it as UTF-8.") from None
     if not (opening := OPENING.match(text)):
+        if misplaced := MISPLACED.search(text):
+            line = text.count("\n", 0, misplaced.start()) + 1
+            raise Unreadable(f"The front matter of SKILL.md starts on line {line}. Move what is above it to the body.")
         raise Unreadable("SKILL.md has no front matter, so no description. Begin it with one between two --- lines.")
     if not (closing := CLOSING.search(text, opening.end())):
         raise Unreadable("The front matter of SKILL.md never ends. Put a --- line after it.")
@@ -62,6 +67,8 @@ def is_true(value: Any) -> bool:
 
 
 def _fields(head: str) -> dict[str, Any]:
+    # YAML takes no tab for an indent.
+    head = textwrap.dedent(re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(4), head))
     _, *pieces = ENTRY.split(head)
     written = {key.lower(): value for key, value in zip(pieces[::2], pieces[1::2], strict=True)}
     # One entry that is no YAML must not take the others with it.

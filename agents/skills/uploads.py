@@ -12,7 +12,7 @@ from django.conf import settings
 from django.core.files.uploadedfile import UploadedFile
 
 from agents.errors import Invalid
-from agents.skills.scanning import scan
+from agents.skills.scanning import ARCHIVES, scan
 from agents.skills.skill import Location, Place, Skill
 from tools.backends import archives
 from tools.backends.protocol import MEGABYTE, FileInfo
@@ -63,7 +63,7 @@ def named(files: Sequence[UploadedFile], paths: str) -> list[Upload]:
 
 
 def _is_zip(files: list[Upload]) -> bool:
-    return len(files) == 1 and files[0][0].lower().endswith((".zip", ".skill"))
+    return len(files) == 1 and files[0][0].lower().endswith(ARCHIVES)
 
 
 def _wrapper_name(files: list[Upload]) -> str:

@@ -1,4 +1,5 @@
 import json
+from textwrap import indent
 
 import pytest
 
@@ -6,6 +7,7 @@ from agents import skills
 from agents.skills.contents import instructions
 from tests.agents.skills.helpers import drop, skill_text
 from tests.support.outside_data import outside_data
+from tests.tools.calling import put
 
 
 def named(name, agent=None):
@@ -40,6 +42,7 @@ def test_front_matter_that_is_not_quite_yaml_loads(settings, start, line_end):
     ("content", "reason"),
     [
         ("# Title only", "no front matter"),
+        ("# Title\n\n" + skill_text("x"), "starts on line 3"),
         ("---\nname: x\n", "never ends"),
         ("---\nname: x\n---\n", "no description"),
         (skill_text("x").encode("utf-16"), "UTF-8"),
@@ -55,6 +58,29 @@ def test_what_cannot_load_is_listed_and_stops_nothing(settings, content, reason)
     assert problem.folder == folder
     assert reason in problem.reason
     assert named("good").place == "managed"
+
+
+@pytest.mark.parametrize(
+    ("path", "reason"),
+    [
+        ("report/SKILL.md.txt", "Rename the file"),
+        ("report/SKILL (1).md", "Rename the file"),
+        ("report.md", "in a folder of its own"),
+        ("SKILL.md", "in a folder of its own"),
+        ("report.zip", "Unpack it"),
+    ],
+)
+def test_a_skill_under_the_wrong_name_is_pointed_out(settings, path, reason):
+    files = {path: skill_text("report"), "README.md": "# Our skills", "report/scripts/SKILL.md": skill_text("other")}
+    put(settings.KREBS_MANAGED_SKILLS, files)
+    [problem] = skills.survey().problems
+    assert reason in problem.reason
+
+
+def test_indents_of_any_kind_keep_the_requirements(settings):
+    head = "name: report\ndescription: Use when: due\nmetadata:\n\tkrebs:\n\t\trequires:\n\t\t\tbins: [git]"
+    drop(settings.KREBS_MANAGED_SKILLS, "report", {"SKILL.md": "---\n" + indent(head, "\t") + "\n---\n"})
+    assert (named("report").description, named("report").requirements.programs) == ("Use when: due", ("git",))
 
 
 def test_a_later_place_overrides_an_earlier_one(agent, settings):
