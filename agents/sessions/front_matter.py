@@ -18,16 +18,8 @@ LARGEST = 1_000_000
 # These are read as they are written, where YAML would take `off` for false and `007` for a number.
 FIELDS = (
     *("sessionId", "createdAt", "updatedAt", "sessionKey", "agentId", "model", "modelProvider"),
-    *(
-        "inputTokens",
-        "outputTokens",
-        "totalTokens",
-        "thinkingLevel",
-        "verboseLevel",
-        "title",
-        "sessionModel",
-        "escaped",
-    ),
+    *("inputTokens", "outputTokens", "totalTokens", "thinkingLevel", "verboseLevel"),
+    *("title", "sessionModel", "escaped"),
 )
 SPELLINGS = {name.lower(): name for name in FIELDS}
 
@@ -92,7 +84,7 @@ def load(text: str, first_line: int) -> tuple[dict[str, str], dict[str, Any]]:
         if root is not None and not isinstance(root, yaml.MappingNode):
             raise Invalid("The front matter must be lines of the form `name: value`.", field="file")
         for key, node in root.value if root else ():
-            name = SPELLINGS.get(str(key.value).lower())
+            name = SPELLINGS.get(re.sub(r"[ _-]", "", str(key.value).lower()))
             if not (name and isinstance(node, yaml.ScalarNode)):
                 others[str(loader.construct_document(key))] = loader.construct_document(node)
             elif node.value and not node.tag.endswith(":null"):

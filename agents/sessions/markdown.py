@@ -20,6 +20,7 @@ MOST_MESSAGES = 200_000
 HEADING = re.compile(r"^## (user|assistant|system)[ \t]*$", re.MULTILINE)
 MISSPELT_HEADING = re.compile(r"^[ \t]*#+[ \t]*(user|assistant|system):?[ \t]*$", re.MULTILINE | re.IGNORECASE)
 CALLS = re.compile(r"### tool_calls\s*(```(?:json)?\s*)?(?=\[)")
+FENCED = re.compile(r"```(?:json)?\s+(\{.*\})\s+```", re.DOTALL)
 # A character that would be read as structure, or be lost, is written as a Markdown character reference.
 TO_ESCAPE = re.compile(
     r"&(?=#[0-9]{1,5};)|\r|^#(?=# (?:user|assistant|system)[ \t]*$)|\A\s|\s\Z|\A#(?=## tool_calls)|\A\{", re.MULTILINE
@@ -128,6 +129,9 @@ class Reader:
 
     def take_result(self, body: str) -> bool:
         """A result that answers no open call stays the text of a user's message."""
+        # Krebs writes no fence, so in its own files that is what a person said.
+        if not self.escaped and (fenced := FENCED.fullmatch(body)):
+            body = fenced[1]
         with suppress(ValueError, RecursionError, KeyError, IndexError):
             if body.startswith("{") and (fields := json.loads(body)):
                 result = fields.get("result", "")

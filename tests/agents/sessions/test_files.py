@@ -114,8 +114,12 @@ def test_compaction_never_parts_an_imported_call_from_its_result(admin, make_age
         b"\xef\xbb\xbf" + TYPESCRIPT.replace(b"\n", b"\r\n"),
         b"\n\n" + TYPESCRIPT.replace(b"## user\n", b"## user  \n\n\n").replace(b"sessionKey", b"SessionKey"),
         TYPESCRIPT.replace(b"\n[\n", b"\n```json\n[\n").replace(b"\n]\n", b"\n]\n```\n"),
+        TYPESCRIPT.replace(b'{"toolCallId":"call_0"', b'```json\n{"toolCallId":"call_0"').replace(
+            b'milk"}', b'milk"}\n```'
+        ),
+        TYPESCRIPT.replace(b"sessionKey", b"session_key").replace(b"inputTokens", b"Input tokens"),
     ],
-    ids=["windows", "loose", "fenced"],
+    ids=["windows", "loose", "fenced", "fenced result", "other spellings"],
 )
 def test_a_file_as_people_save_it_reads_the_same(saved):
     assert markdown.parse(saved) == markdown.parse(TYPESCRIPT)
