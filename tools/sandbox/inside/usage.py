@@ -2,7 +2,6 @@
 
 import os
 import resource
-from pathlib import Path
 
 PAGE = resource.getpagesize()
 TICKS = os.sysconf("SC_CLK_TCK")
@@ -48,7 +47,8 @@ def exceeded(order: dict, report: dict) -> str:
 
 def _read(pid: int, name: str) -> bytes:
     try:
-        return Path(f"/proc/{pid}/{name}").read_bytes()
+        with open(f"/proc/{pid}/{name}", "rb") as file:  # noqa: PTH123 (pathlib is slow to import)
+            return file.read()
     except OSError:
         return b""
 

@@ -1,22 +1,29 @@
 """Sandboxes whose first process is a child of the worker."""
 
+import marshal
+import os
 import socket
 import subprocess
 import time
 from collections.abc import Sequence
-from pathlib import Path
+from functools import cache
 
 from tools.results import ToolError
 from tools.sandbox import identity
-from tools.sandbox.inside import init
+from tools.sandbox.folders import memory_file
 from tools.sandbox.interpreters import BASE_PYTHON
-from tools.sandbox.plan import Access, Plan, Started
+from tools.sandbox.plan import INSIDE, Access, Plan, Started
 from tools.sandbox.settings import SandboxSettings
 
 INTERPRETER = (str(BASE_PYTHON), "-S", "-B", "-X", "utf8")
-# As a module it comes compiled: importing it here has seen to that.
-START = f"import sys; sys.path[0] = {str(Path(init.__file__).resolve().parent)!r}; import init; init.main()"
 KILL_SECONDS = 5.0
+
+
+@cache
+def _compiled_init() -> bytes:
+    """Compiling it would be an eighth of every start, and an installation may have no cache of bytecode."""
+    script = INSIDE / "init.py"
+    return marshal.dumps(compile(script.read_bytes(), script, "exec", dont_inherit=True))
 
 
 class Local:
@@ -24,15 +31,17 @@ class Local:
 
     def spawn(self, wrapper: Sequence[str] = (), descriptors: Sequence[int] = ()) -> Started:
         control, theirs = socket.socketpair()
-        with theirs:
+        with theirs, os.fdopen(memory_file(_compiled_init())) as code:
+            start = f"import marshal, sys; sys.path[0] = {str(INSIDE)!r}; "
+            start += f"exec(marshal.loads(open({code.fileno()}, 'rb').read()))"
             self._process = subprocess.Popen(
-                [*wrapper, *INTERPRETER, "-c", START],
+                [*wrapper, *INTERPRETER, "-c", start],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 env={"LC_ALL": "C"},  # Spares Python the search for a locale.
                 cwd="/",
-                pass_fds=descriptors,
+                pass_fds=[*descriptors, code.fileno()],
                 start_new_session=True,
             )
         self._identity = identity.of_process(self._process.pid)
