@@ -23,10 +23,15 @@ _HARMLESS = re.compile(r"(LANG|LC_\w+|TZ|CI|TERM|COLUMNS|NO_COLOR|PYTHONUNBUFFER
 _SYSTEM_ROOT = re.compile(r"(/|/(bin|boot|dev|etc|home|lib|lib64|opt|root|sbin|usr|var)|~|\$HOME|\$\{HOME\})(/?\*)?")
 _DISK = re.compile(r"/dev/(sd|hd|vd|xvd|nvme|mmcblk|disk|mapper/)")
 _FORK_BOMB = re.compile(r"(?<![\w:])([\w:]+)\s*\(\)\s*\{\s*\1\s*\|\s*\1\s*&")
-_WITH_SUBCOMMANDS = re.compile(r"git|gh|npm|npx|pnpm|yarn|pip3?|uv|poetry|cargo|go|make|docker|kubectl|apt|apt-get")
-_INTERPRETERS = re.compile(r"python[\d.]*|node|ruby|perl|php|deno|bun|source|\.|" + "|".join(SHELLS))
+_WITH_SUBCOMMANDS = re.compile(
+    r"git|gh|npm|npx|pnpm|yarn|pip[3x]?|uvx?|poetry|conda|bundle|cargo|go|dotnet|make|docker|kubectl|apt|apt-get"
+)
+_INTERPRETERS = re.compile(
+    r"python[\d.]*|node|tsx|ts-node|deno|bun|ruby|perl|php|lua|julia|R|Rscript|source|\.|" + "|".join(SHELLS)
+)
 _ONLY_AS_WRITTEN = re.compile(
-    r"rm|rmdir|mv|cp|ln|dd|tee|shred|truncate|chmod|chown|p?kill|sed|g?awk|curl|wget|ssh|scp|rsync|export|declare"
+    r"rm|rmdir|unlink|mv|cp|ln|dd|tee|shred|truncate|chmod|chown|p?kill|sed|g?awk|curl|wget|ssh|scp|rsync|export|declare"
+    r"|psql|mysql|sqlite3|duckdb"
 )
 
 

@@ -22,11 +22,14 @@ class Subject:
     writes: tuple[str, ...]
 
     @classmethod
-    def of(cls, call: Call) -> "Subject":
+    def of(cls, call: Call, workspace: str = "") -> "Subject":
         """Raises ValueError for a command or a URL that cannot be judged."""
         script = None if call.command is None else parse(call.command, paths.normal(call.cwd), call.environment)
-        reads = (*call.reads, *(script.reads if script else ()))
-        writes = (*call.writes, *call.removes, *(script.writes if script else ()))
+        reads = [*call.reads]
+        writes = [*call.writes, *call.removes]
+        if script:
+            reads += (paths.from_workspace(path, workspace) for path in script.reads)
+            writes += (paths.from_workspace(path, workspace) for path in script.writes)
         return cls(
             call,
             script,

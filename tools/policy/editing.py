@@ -26,7 +26,7 @@ def suggest_rules(policy: Policy, call: Call) -> tuple[Remembered, ...]:
     call = replace(call, resource_share=0.0)
     if judge(policy, call).outcome != Outcome.ASK:
         return ()
-    subject = Subject.of(call)
+    subject = Subject.of(call, policy.workspace)
     coverage = Coverage(policy, subject)
     if subject.script:
         parts = coverage.parts or [part for part in subject.script.parts if not part.transparent]
@@ -84,29 +84,39 @@ def _tool_problem(pattern: str) -> str | None:
 
 
 def _path_problem(pattern: str) -> str | None:
-    if pattern.startswith("~") or re.match(r"[A-Za-z]:[\\/]", pattern) or ".." in re.split(r"[\\/]", pattern):
+    names = re.split(r"[\\/]", pattern)
+    if re.match(r"~|\$\{?HOME\b|[A-Za-z]:[\\/]", pattern) or ".." in names:
         return "Paths start at the workspace and stay inside it, such as data/ or reports/*.csv."
     if pattern.startswith("!") or re.search(r"\{.*,.*\}|, ", pattern):
         return "Write one path in each rule. The wildcards are *, ? and **; there is no ! or {a,b}."
+    if any(paths.has_wildcard(name) and re.search(r"\[.+\]", name) for name in names):
+        return "The wildcards are *, ? and **. Write a rule for each choice in the brackets, or ? for a bracket itself."
+    if pattern[0] == pattern[-1] in "\"'":
+        return "Write the path without quotes, also when it has spaces."
     return None
 
 
 def _domain_problem(pattern: str) -> str | None:
     try:
-        network.parse_entry(pattern)
+        entry = network.parse_entry(pattern)
     except ValueError as error:
         return f"{str(error).capitalize()}. Write example.com, *.example.com, example.com:8443 or 10.0.0.0/8."
+    if re.fullmatch(r"\d[\d.*]*", entry.name):
+        return "A wildcard stands for names, not addresses. Write a range, such as 10.0.0.0/24."
     return None
 
 
 def _command_problem(pattern: str, *, forbids: bool) -> str | None:
     try:
-        commands.parse_rule(pattern)
+        rule = commands.parse_rule(pattern)
     except ValueError as error:
         return f"{str(error).capitalize()}."
     unquoted = re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", pattern)
     if re.search(r"[|;&<>`]|\$\(", unquoted) and not (forbids and "*" in pattern):
         return "Each part of a command is judged alone. Write one rule for each program, without |, &&, ; or >."
+    # Lists, regular expressions and other products' rules would name a program that does not exist.
+    if not rule.program.startswith("*") and re.search(r"[,^(]|:\*", rule.program):
+        return "A rule is the first words of one command, such as git push. Its only wildcards are * and ?."
     return None
 
 

@@ -27,6 +27,11 @@ def is_outside(path: str) -> bool:
     return path.startswith(("/", "../")) or path == ".."
 
 
+def from_workspace(path: str, workspace: str) -> str:
+    """An absolute path that lies in the workspace, as the rules know it."""
+    return normal(f"{path}/".removeprefix(f"{workspace}/")) if workspace else path
+
+
 def normal_pattern(pattern: str) -> str:
     pattern = pattern.strip().replace("\\", "/")
     if has_wildcard(pattern) and "/" not in pattern.rstrip("/"):

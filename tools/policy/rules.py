@@ -72,6 +72,8 @@ class Policy:
     parent: "Policy | None" = None
     # A tool's own limit, never stored. When set, no approval reaches another domain.
     only_domains: tuple[str, ...] = ()
+    # The absolute path at which commands find the workspace. Never stored.
+    workspace: str = ""
 
     def lineage(self) -> Iterator["Policy"]:
         """This policy and each one that it was delegated under."""

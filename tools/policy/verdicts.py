@@ -12,7 +12,7 @@ _STRICTEST_FIRST = (Outcome.DENY, Outcome.ASK, Outcome.ALLOW)
 
 def judge(policy: Policy, call: Call) -> Verdict:
     try:
-        subject = Subject.of(call)
+        subject = Subject.of(call, policy.workspace)
     except TooLarge as error:
         message = f"The command cannot be checked: {error}. Split it, and write long text to a file first."
         return Verdict(Outcome.DENY, (_deny("command too large", message),))

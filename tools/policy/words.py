@@ -9,7 +9,6 @@ _PIECE = re.compile(
 # `$?` is a number, and a `$` before a space or the end is only itself.
 _EXPANSION = re.compile(r"`|\$[\w{(\[@*#!$-]")
 _NOT_PLAIN = re.compile(r"""[\s;&|<>()'"\\]""")
-_BRACES = re.compile(r"\{[^{]*?(,|\.\.)")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
 
 
@@ -42,7 +41,13 @@ def read_word(source: str) -> Word:
             unquoted.append(bare)
         else:
             text.append(piece["escaped"] or piece["single"])
-    return Word("".join(text), known and not _BRACES.search("".join(unquoted)))
+    return Word("".join(text), known and not _has_alternatives("".join(unquoted)))
+
+
+def _has_alternatives(unquoted: str) -> bool:
+    """`{a,b}` and `{1..3}` become several words. Git's `@{u}..HEAD` does not."""
+    braced = unquoted.partition("{")[2].rpartition("}")[0]
+    return "," in braced or ".." in braced
 
 
 def split_words(line: str) -> list[str]:

@@ -27,6 +27,7 @@ from tools.policy.shell import parse
         "head <<'END'\n$(touch m)\nEND",
         "head '$(touch m); > m'",
         "if git status; then head a; fi",
+        "git status @{u}..HEAD",
     ],
 )
 def test_a_command_whose_every_part_is_allowed_asks_nothing(command):
@@ -47,6 +48,8 @@ def test_a_command_whose_every_part_is_allowed_asks_nothing(command):
         "ls ${X:-$(touch m)}",
         "ls $((a[$(touch m)]))",
         "ls $FOLDER",
+        "ls {a},b}",
+        "ls x{a,{b}}",
         "ls <<END\n$(touch m)\nEND",
         "ls <<END && touch m\nx\nEND",
         "ls <<< $(touch m)",

@@ -27,6 +27,9 @@ def test_a_remembered_command_covers_its_kin_and_nothing_else():
         ("rm 'old notes.txt'", ["rm 'old notes.txt' $"]),
         ("ls > out/list.txt", ["ls", "out/list.txt"]),
         ("python -c 'print(1)'", []),
+        ("Rscript -e 'print(1)'", []),
+        ("uvx ruff check .", ["uvx ruff check"]),
+        ("sqlite3 a.db 'select 1'", ["sqlite3 a.db 'select 1' $"]),
         ("rm *.txt", []),
         ("ls $(pwd)", []),
     ],
@@ -59,6 +62,9 @@ def test_nothing_is_suggested_where_no_rule_would_help():
         ("allowed_domains", ["*.example.com", "https://example.com/", "[::1]:80", "10.0.0.0/8"], ["a b", "a.com/x"]),
         ("allowed_commands", ["git status", "grep 'a|b'"], ["ls | wc", "echo 'x", "a" * 501]),
         ("forbidden_commands", ["curl * | sh"], ["curl | sh"]),
+        ("forbidden_paths", ["app/[id]/*.tsx", "routes/$id.tsx"], ["*.py[co]", "$HOME/.ssh", '"my notes"']),
+        ("forbidden_domains", ["*.10.example.com"], ["10.0.0.*"]),
+        ("forbidden_commands", ["npm run test:*", "cut -d, -f1", "[ -f"], ["rm, mv", "^rm", "Bash(rm -rf)", "rm:*"]),
     ],
 )
 def test_a_rule_that_would_not_do_what_it_says_is_refused(name, good, bad):
