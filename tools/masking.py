@@ -4,7 +4,7 @@ import base64
 import json
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -48,6 +48,40 @@ def mask_data(data: Any, values: frozenset[str]) -> Any:
     if isinstance(data, list | tuple):
         return [mask_data(item, values) for item in data]
     return data
+
+
+class Masker:
+    """Puts the names of granted secrets in place of their values, in text that may arrive in pieces."""
+
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self._names = {value: name for name, value in secrets.items() if value}
+        self._pattern = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))) or "(?!)")
+        self._held = ""
+
+    def feed(self, text: str, *, final: bool = False) -> str:
+        """An end that could be the start of a secret is held back until the next piece."""
+        if not self._names:
+            return text
+        text, position, pieces = self._held + text, 0, []
+        hold = len(text) if final else self._unfinished(text, 0)
+        for match in self._pattern.finditer(text):
+            if match.start() >= hold:
+                break
+            pieces += [text[position : match.start()], f"[secret {self._names[match[0]]}]"]
+            position = match.end()
+            if position > hold:
+                hold = self._unfinished(text, position)
+        self._held = text[hold:]
+        return "".join(pieces) + text[position:hold]
+
+    def _unfinished(self, text: str, start: int) -> int:
+        starts = (
+            index
+            for value in self._names
+            for index in range(max(start, len(text) - len(value) + 1), len(text))
+            if text[index] == value[0] and value.startswith(text[index:])
+        )
+        return min(starts, default=len(text))
 
 
 class MaskSecrets(logging.Filter):

@@ -1,65 +1,21 @@
 """Long output: the model reads its head and tail, and the whole is kept where no sandbox can reach it."""
 
-from __future__ import annotations
-
 import re
 import shutil
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 from uuid import UUID, uuid4
 
 from django.conf import settings
 
 from tools.results import ToolError
 
-if TYPE_CHECKING:
-    from tools.context import ToolContext
-
 # In characters.
 SHOWN_WHOLE = 30_000
 SHOWN_AT_EACH_END = 12_000
 KEPT_PER_OUTPUT = 50_000_000
 KEPT_BYTES_PER_SESSION = 200_000_000
-
-
-class Masker:
-    """Replaces secret values in text that arrives in pieces."""
-
-    def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._names = {value: name for name, value in secrets.items() if value}
-        self._pattern = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))) or "(?!)")
-        self._held = ""
-
-    def feed(self, text: str, *, final: bool = False) -> str:
-        """An end that could be the start of a secret is held back until the next piece."""
-        if not self._names:
-            return text
-        text, position, pieces = self._held + text, 0, []
-        hold = len(text) if final else self._unfinished(text, 0)
-        for match in self._pattern.finditer(text):
-            if match.start() >= hold:
-                break
-            pieces += [text[position : match.start()], f"[secret {self._names[match[0]]}]"]
-            position = match.end()
-            if position > hold:
-                hold = self._unfinished(text, position)
-        self._held = text[hold:]
-        return "".join(pieces) + text[position:hold]
-
-    def _unfinished(self, text: str, start: int) -> int:
-        starts = (
-            index
-            for value in self._names
-            for index in range(max(start, len(text) - len(value) + 1), len(text))
-            if text[index] == value[0] and value.startswith(text[index:])
-        )
-        return min(starts, default=len(text))
-
-
-def mask(secrets: Mapping[str, str], text: str) -> str:
-    return Masker(secrets).feed(text, final=True)
 
 
 class Capture:
@@ -96,9 +52,9 @@ class Capture:
         )
 
 
-def cap(context: ToolContext, text: str) -> str:
-    capture = Capture(context.session_id)
-    capture.add(mask(context.secrets, text))
+def cap(session_id: UUID, text: str) -> str:
+    capture = Capture(session_id)
+    capture.add(text)
     return capture.finish()
 
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from tools import output, registry
 from tools.context import ToolContext
-from tools.masking import mask, mask_data
+from tools.masking import Masker, mask, mask_data
 from tools.policy import paths
 from tools.policy.coverage import remembered
 from tools.policy.rules import Call, Policy, Risk
@@ -109,6 +109,8 @@ def narrowed(policy: Policy, tool: Tool, workspace: Path | None = None) -> Polic
         allowed_domains=policy.allowed_domains + remembered(policy, tool.id, "domain"),
         forbidden_domains=policy.forbidden_domains + tool.limits.forbidden_domains,
         only_domains=tool.limits.domains,
+        # A clone is narrowed after its original, at whose path commands see it.
+        workspace=policy.workspace or (os.path.realpath(workspace) if workspace else ""),
         parent=policy.parent and narrowed(policy.parent, tool, workspace),
     )
 
@@ -155,9 +157,10 @@ def execute(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> Tool
     context.on_output = lambda text: show(mask(text, secrets))
     result = _before(tool, arguments, context) or _after(tool, arguments, context, _run(tool, arguments, context))
     context.on_output = show
+    text = mask(Masker(context.secrets).feed(result.text, final=True), secrets)
     return replace(
         result,
-        text=output.cap(context, mask(output.mask(context.secrets, result.text), secrets)),
+        text=output.cap(context.session_id, text),
         data=mask_data(result.data, secrets) if secrets else result.data,
     )
 

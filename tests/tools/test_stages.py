@@ -76,3 +76,24 @@ def test_a_tools_own_limits_narrow_the_policy(context):
     assert outcome(paths=["data/a.csv"], url="https://example.com") == "allow"
     assert outcome(paths=["data/a.csv", ".env"], url="https://example.com") == "deny"
     assert outcome(paths=[], url="https://example.org") == "deny"
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome"),
+    [
+        ("cd {} && ls > data/list", "allow"),
+        ("ls > {}/data/list", "allow"),
+        ("ls > {}/list", "ask"),
+        ("ls > {}data/list", "ask"),
+        ("cd {}/data && ls > ../.env", "deny"),
+    ],
+)
+def test_a_redirection_is_judged_alike_by_its_absolute_path(context, command, outcome):
+    context.policy = Policy(allowed_commands=("cd", "ls"), allowed_paths=("data",), forbidden_paths=(".env",))
+    assert verdict_on(context, "code.shell", command=command.format(context.workspace)) == outcome
+
+
+def test_polling_a_job_runs_no_code(context):
+    context.policy = Policy(confirm_rules=frozenset({"code_execution"}))
+    assert verdict_on(context, "code.job", job="job-1") == "allow"
+    assert verdict_on(context, "code.python", code="1") == "ask"

@@ -16,7 +16,7 @@ PAGE_BYTES = 20_000
 @tool(
     "code.job",
     name="Background job",
-    category="code_job",
+    category="job",
     toolset="code",
     risk=Risk.SAFE,
     returns="A piece of the job's log, and whether it runs, has ended or was lost.",

@@ -12,9 +12,11 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
+from string import Template
 from typing import TYPE_CHECKING, Any
 
-from tools.output import KEPT_PER_OUTPUT, Capture, Masker
+from tools.masking import Masker
+from tools.output import KEPT_PER_OUTPUT, Capture
 from tools.policy import network
 from tools.policy.rules import PermissionLevel
 from tools.results import ToolError
@@ -120,7 +122,7 @@ class Command:
         code, peak, reason = (self._report.decode() or f"{128 + signal.SIGKILL} 0 killed").split(" ")
         reason = self._reason if reason and self._reason else reason
         notes = self._proxy.refusals[:5] if self._proxy else []
-        if int(code) and not reason:
+        if int(code) and reason in ("", "timeout"):
             notes += [*hints(output, self._context.sandbox), *self._caveats]
         return Completed(
             output=output,
@@ -137,6 +139,7 @@ class Command:
         layers = [plan.environment, self.started.environment, proxy.environment(context.policy) if online else {}]
         environment = _merged(*layers, {**limits.environment, **env, **context.secrets})
         environment = git.signature(environment) | environment
+        environment["PATH"] = _search_path(plan, limits.environment, env)
         if bad := [name for name in environment if not name or "=" in name]:
             raise ToolError(f"{bad[0]!r} cannot be the name of an environment variable.")
         order = {
@@ -225,6 +228,14 @@ def _merged(*layers: Mapping[str, str]) -> dict[str, str]:
     if options := [layer["NODE_OPTIONS"] for layer in layers if "NODE_OPTIONS" in layer]:
         merged["NODE_OPTIONS"] = " ".join(options)
     return merged
+
+
+def _search_path(plan: Plan, *layers: Mapping[str, str]) -> str:
+    """People and models extend it as they would in a shell, with `$PATH` and `$HOME`."""
+    path = plan.environment["PATH"]
+    for layer in layers:
+        path = Template(layer.get("PATH", "$PATH")).safe_substitute(PATH=path, HOME=plan.home)
+    return path
 
 
 def _check_unconfined(context: ToolContext) -> None:

@@ -28,6 +28,8 @@ ENVIRONMENT = {
     "NO_COLOR": "1",
     "PAGER": "cat",
     "EDITOR": "false",
+    # Started by name, Vim would wait for keys until the time-out. Its -c commands come before this.
+    "VIMINIT": "autocmd VimEnter * cquit",
     "TMPDIR": "/tmp",
     "USER": "agent",
     "MPLBACKEND": "Agg",

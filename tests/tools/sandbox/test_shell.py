@@ -34,11 +34,19 @@ def test_no_pager_editor_or_prompt_waits(context):
     assert "-m" in sh(context, "git commit --allow-empty").text
     assert "EOFError" in sh(context, "python -c 'input()'").text
     assert sh(context, "read answer </dev/tty").exit_code == 1
+    assert "time-out" not in sh(context, "vim --not-a-term notes.txt").text
+
+
+def test_the_search_path_is_extended_as_in_a_shell(context):
+    usual = sh(context, "echo $PATH").text
+    limits(context, environment={"PATH": "/opt/bin:$PATH"})
+    assert sh(context, "echo $PATH", env={"PATH": "$HOME/bin:${PATH}"}).text == f"{context.home}/bin:/opt/bin:{usual}"
 
 
 def test_a_time_out_keeps_the_output_so_far(context, sleeper):
-    result = sh(context, f"echo begun; {sleeper}", timeout=0.5)
-    assert result.text.startswith("begun\n[Stopped at the time-out of 0.5 s.")
+    result = sh(context, f"echo begun; echo ENOTFOUND; {sleeper}", timeout=0.5)
+    assert result.text.startswith("begun\nENOTFOUND\n[Stopped at the time-out of 0.5 s.")
+    assert "Only allowed domains" in result.text
     assert not result.success
     assert not is_running(sleeper)
 
