@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_vali
 Requirement = Annotated[
     str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9][\w.\[\],=<>~!* -]*$", max_length=200)
 ]
+# More than any host has, and still a number that the kernel takes.
+HIGHEST_LIMIT = 10**9
 
 
 class Mount(BaseModel):
@@ -23,10 +25,10 @@ class SandboxSettings(BaseModel):
 
     kind: str = "process"
     image: str = ""
-    memory_mb: int = Field(2048, ge=16)
-    cpu_seconds: int = Field(600, ge=1)
-    disk_mb: int = Field(2048, ge=1)
-    processes: int = Field(512, ge=8)
+    memory_mb: int = Field(2048, ge=16, le=HIGHEST_LIMIT)
+    cpu_seconds: int = Field(600, ge=1, le=HIGHEST_LIMIT)
+    disk_mb: int = Field(2048, ge=1, le=HIGHEST_LIMIT)
+    processes: int = Field(512, ge=8, le=HIGHEST_LIMIT)
     # Off closes the network even to allowed domains.
     network: bool = True
     mounts: tuple[Mount, ...] = ()

@@ -10,6 +10,7 @@ from tools import output
 from tools.builtin.output import read_output
 from tools.results import ToolError
 from tools.sandbox import command
+from tools.sandbox.settings import HIGHEST_LIMIT
 
 
 @under("bubblewrap", "landlock", "docker")
@@ -88,3 +89,11 @@ def test_a_secret_is_masked_in_the_part_that_is_left_out(context):
     text = sh(context, "seq 9000; echo $TOKEN; seq 9000").text
     kept = output.read_kept(context.session_id, re.search(r'output="(\w+)"', text)[1])
     assert "9000\n[secret TOKEN]\n1\n" in kept
+
+
+@pytest.mark.parametrize("name", ["memory_mb", "cpu_seconds", "disk_mb"])
+def test_the_highest_limit_works_and_a_higher_one_is_refused(context, name):
+    limits(context, **{name: HIGHEST_LIMIT})
+    assert sh(context, "true").success
+    with pytest.raises(ValueError, match=name):
+        limits(context, **{name: 10**20})
