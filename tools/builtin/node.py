@@ -46,12 +46,16 @@ def node(
     code: str,
     cwd: Cwd = ".",
     timeout: Annotated[float | None, Field(gt=0, description="Seconds.")] = None,
-    version: Annotated[str, Field(description="An installed Node version, such as 22.")] = "",
+    version: Annotated[
+        str, Field(coerce_numbers_to_str=True, description="An installed Node version, such as 22.")
+    ] = "",
 ) -> ToolResult:
     """Run JavaScript or TypeScript with Node in the sandbox. Print what you want to see.
 
     It sees the workspace's files on disk, and no other route. `require` and `import` find its node_modules.
     """
+    # A module gets a line put before it, and `#!` is allowed only at the very start.
+    code = re.sub("^#!", "//", code)
     mounts, chosen = [], ""
     if version:
         if context.sandbox.kind == "docker":

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from tests.tools.calling import call
 from tests.tools.sandbox.support import js, limits, put, py, rules, sh
 from tools.builtin.system_info import system_info
 from tools.results import ToolError
@@ -18,7 +19,7 @@ def test_python_takes_input_and_imports_from_its_folder(context):
     "code",
     [
         "console.log(require('double')(21))",
-        "import double from 'double'; console.log(await double(require('./half.json')))",
+        "#!/usr/bin/env node\nimport double from 'double'; console.log(await double(require('./half.json')))",
         "import double from 'double'; enum Size { Half = 21 }; const n: number = double(Size.Half); console.log(n)",
         "import { answer } from './src/answer.ts'; console.log(answer)",
     ],
@@ -34,6 +35,10 @@ def test_node_errors_name_their_line(context):
     broken = js(context, "1\nconst n: = 1")
     assert ":2:" in broken.text
     assert not broken.success
+
+
+def test_node_takes_a_number_as_its_version(context):
+    assert "Node 9 is not installed" in call(context, "code.node", code="1", version=9).text
 
 
 def test_the_projects_programs_come_first(context):
