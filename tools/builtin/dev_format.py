@@ -5,7 +5,7 @@ from pydantic import Field
 
 from tools.context import ToolContext
 from tools.dev.formatters import choose_formatter
-from tools.dev.projects import REPORT, Language, find_project
+from tools.dev.projects import REPORT, Language, find_sources
 from tools.policy.rules import Risk
 from tools.results import ToolResult
 from tools.spec import WritePath, tool
@@ -31,7 +31,7 @@ def format_code(
     language: Language | None = None,
 ) -> ToolResult:
     """Format a Python or JavaScript project, folder or file with the project's formatter."""
-    project = find_project(context, path, language)
+    project = find_sources(context, path, language)
     formatter = choose_formatter(project)
     completed, report = project.run(["sh", "-c", '"$@" >"$0"', REPORT, *formatter.checking])
     listed = formatter.paths.findall((report or b"").decode(errors="replace"))

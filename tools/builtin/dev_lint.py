@@ -2,7 +2,7 @@ from dataclasses import asdict, replace
 
 from tools.context import ToolContext
 from tools.dev.linters import choose_linter
-from tools.dev.projects import Language, find_project
+from tools.dev.projects import Language, find_sources
 from tools.policy.rules import Risk
 from tools.results import ToolResult
 from tools.spec import ReadPath, tool
@@ -22,7 +22,7 @@ FINDINGS_SHOWN = 200
 )
 def lint(context: ToolContext, path: ReadPath = ".", language: Language | None = None) -> ToolResult:
     """Check a Python or JavaScript project, folder or file with the project's linter. It changes nothing."""
-    project = find_project(context, path, language)
+    project = find_sources(context, path, language)
     linter = choose_linter(project)
     completed, report = project.run(linter.argv)
     result = completed.result()

@@ -30,21 +30,16 @@ def choose_linter(project: Project) -> Linter:
     if project.language == "javascript":
         eslint = project.require("eslint", "npm install, or npm install --save-dev eslint")
         return Linter("eslint", [eslint, "--format=json", f"--output-file={REPORT}", target], _eslint)
-    if any("[flake8]" in project.text_of(name) for name in (".flake8", "setup.cfg", "tox.ini")) and project.has(
-        "flake8"
-    ):
+    settings = "\n".join(map(project.text_of, (".flake8", "setup.cfg", "tox.ini")))
+    if "[flake8]" in settings and project.has("flake8"):
         # Unlike ruff, it would search the environment too, and leaves no report when all is well.
-        excluded = [] if _excludes_more(project) else ["--extend-exclude=.venv,venv,node_modules"]
+        # The option would replace a list of the project's own.
+        excluded = [] if re.search("extend.exclude", settings) else ["--extend-exclude=.venv,venv,node_modules"]
         return Linter(
             "flake8", ["sh", "-c", '"$@" >"$0"', REPORT, "flake8", "--format=default", *excluded, target], _flake8
         )
     options = ["--no-fix", "--no-cache", "--output-format=json", f"--output-file={REPORT}"]
     return Linter("ruff", [project.ruff(), "check", *options, target], _ruff)
-
-
-def _excludes_more(project: Project) -> bool:
-    """An option would replace the project's own list."""
-    return any(re.search("extend.exclude", project.text_of(name)) for name in (".flake8", "setup.cfg", "tox.ini"))
 
 
 def _ruff(report: bytes) -> Iterator[Finding]:

@@ -119,6 +119,16 @@ def find_project(context: ToolContext, path: str, language: Language | None) -> 
     return Project(context, folder, language, "" if target == folder else f"./{target.relative_to(folder)}")
 
 
+def find_sources(context: ToolContext, path: str, language: Language | None) -> Project:
+    """As `find_project`. Ruff and Black take any file that is named for Python, and would rewrite JSON as such."""
+    project = find_project(context, path, language)
+    suffix = PurePosixPath(project.target).suffix.lower()
+    foreign = project.language == "python" and suffix and _SUFFIXES.get(suffix) != "python"
+    if foreign and context.files.existing(path).kind != "directory":
+        raise ToolError(f"{path} is not a Python file. If ESLint or Prettier takes it, set language to javascript.")
+    return project
+
+
 def _exists(context: ToolContext, path: PurePosixPath) -> bool:
     try:
         return context.files.info(str(path)) is not None

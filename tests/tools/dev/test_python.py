@@ -121,3 +121,10 @@ def test_format_names_the_files_and_leaves_read_only_ones(context):
 @pytest.mark.parametrize("tool", ["dev.test", "dev.lint", "dev.format"])
 def test_a_missing_path_is_named(context, tool):
     assert "absent does not exist" in failure(call(context, tool, path="absent"))
+
+
+@pytest.mark.parametrize("tool", ["dev.lint", "dev.format"])
+def test_a_file_of_another_language_is_not_taken_for_python(context, tool):
+    put(context.workspace, {"data.json": '{"a":true}'})
+    assert "not a Python file" in failure(call(context, tool, path="data.json"))
+    assert (context.workspace / "data.json").read_text() == '{"a":true}'
