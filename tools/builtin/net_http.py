@@ -21,6 +21,14 @@ def risk_of(method: str, body: Any, save_as: str | None, headers: dict[str, str]
     return Risk.SAFE if only_reads else Risk.MEDIUM
 
 
+def _is_json(text: str) -> bool:
+    """Models often send JSON as text."""
+    try:
+        return isinstance(json.loads(text), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
 @tool(
     "net.http",
     name="HTTP request",
@@ -46,8 +54,8 @@ def http_request(
     sent = guard.filled_headers(context, headers)
     if isinstance(body, dict | list):
         body = json.dumps(body)
-        if "content-type" not in map(str.lower, sent):
-            sent["Content-Type"] = "application/json"
+    if body and _is_json(body) and "content-type" not in map(str.lower, sent):
+        sent["Content-Type"] = "application/json"
     request = http.Request(method, url.strip(), sent, lambda: {"content": body})
     if not save_as:
         return http.fetch_text(context, request)

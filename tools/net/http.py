@@ -1,5 +1,6 @@
 """One HTTP exchange, with its redirects."""
 
+import codecs
 import io
 import re
 from collections.abc import AsyncIterator, Callable
@@ -17,6 +18,8 @@ MEGABYTE = 2**20
 MAX_TEXT_MB = 5
 _DEFAULT_HEADERS = {"User-Agent": "Krebs", "Accept": "*/*", "Accept-Encoding": "gzip"}
 _SHOWN_HEADERS = ("content-type", "content-length", "last-modified", "location", "link", "retry-after")
+# A page that is readable as ASCII is not in UTF-16, whatever it says.
+_DECLARED_CHARSET = re.compile(rb"""(?:<meta[^>]*charset|<\?xml[^>]*encoding)=["']?(?!utf)([\w-]+)""", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,7 @@ class Reply:
         )
 
     def text(self, content: bytes) -> str:
-        encoding = self.response.encoding or "utf-8"
-        text = content.decode(encoding, errors="replace")
+        text = _decoded(content, self.response.charset_encoding)
         if "\0" in text[:8000] or re.match(r"(image/(?!svg)|audio/|video/|application/pdf)", self.media_type):
             return "[The body is binary. Fetch it with net.http and save_as to get a file.]"
         return text if self.complete else f"{text}\n[Only the first {MAX_TEXT_MB} MB were read. Use save_as for all.]"
@@ -60,6 +62,20 @@ class Reply:
     @property
     def media_type(self) -> str:
         return self.response.headers.get("content-type", "")
+
+
+def _decoded(content: bytes, charset: str | None) -> str:
+    """As a browser does it: by the byte order mark, else the header, else what the page says of itself."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        charset = "utf-16"
+    elif content.startswith(codecs.BOM_UTF8):
+        charset = "utf-8-sig"
+    elif not charset and (declared := _DECLARED_CHARSET.search(content[:1024])):
+        charset = declared[1].decode()
+    try:
+        return content.decode(charset or "utf-8", errors="replace")
+    except (LookupError, ValueError):
+        return content.decode(errors="replace")
 
 
 def fetch_text(context: ToolContext, request: Request) -> ToolResult:

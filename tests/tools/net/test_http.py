@@ -30,8 +30,24 @@ def test_an_error_status_is_a_failure_with_its_body(context, site):
     assert failure(fetch(context, site.url)) == "HTTP 404 Not Found\n\nno such page"
 
 
-def test_json_is_sent_as_json(context, site):
-    fetch(context, site.url, method="post", body={"a": 1})
+@pytest.mark.parametrize(
+    ("media_type", "content"),
+    [
+        ("text/html", '<meta charset="windows-1252">café'.encode("cp1252")),
+        ("text/xml", "<?xml version='1.0' encoding='ISO-8859-1'?>café".encode("latin-1")),
+        ("text/html", "<meta charset=utf-16>café".encode()),
+        ("text/csv", "café".encode("utf-16")),
+        ("text/plain; charset=hex", "café".encode()),
+    ],
+)
+def test_text_is_read_in_its_own_encoding(context, site, media_type, content):
+    site.pages["/"] = (200, {"Content-Type": media_type}, content)
+    assert fetch(context, site.url).text.endswith("café")
+
+
+@pytest.mark.parametrize("body", [{"a": 1}, '{"a": 1}'])
+def test_json_is_sent_as_json(context, site, body):
+    fetch(context, site.url, method="post", body=body)
     (seen,) = site.seen
     assert (seen.method, seen.headers["Content-Type"], seen.body) == ("POST", "application/json", b'{"a": 1}')
 
