@@ -60,7 +60,7 @@ def save_to_memory(
         raise ToolError(f"Nothing was saved. {error}") from error
 
 
-@tool("memory.stats", category="memory", toolset="memory_extra", risk=Risk.SAFE, repeatable=True)
+@tool("memory.stats", category="database_query", toolset="memory_extra", risk=Risk.SAFE, repeatable=True)
 def memory_statistics(context: ToolContext) -> str:
     """Say how much your memory holds, and how practised you are with each tool."""
     memory = memory_of(context)
