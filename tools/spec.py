@@ -7,11 +7,11 @@ from enum import Enum
 from functools import cached_property
 from typing import Annotated, Any, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, create_model
+from pydantic import AfterValidator, BaseModel, ConfigDict, create_model
 
 from tools.context import ToolContext
 from tools.policy.rules import Risk
-from tools.results import Preview, ToolResult
+from tools.results import Preview, ToolError, ToolResult
 
 
 class Touches(Enum):
@@ -26,8 +26,15 @@ class Touches(Enum):
     COMMAND = "command"
 
 
+def _names_a_file(path: str) -> str:
+    if path.endswith("/"):
+        raise ToolError(f"{path[:200]} names a folder, so nothing was written. Add the file's name.")
+    return path
+
+
 ReadPath = Annotated[str, Touches.READ]
 WritePath = Annotated[str, Touches.WRITE]
+FileToWrite = Annotated[WritePath, AfterValidator(_names_a_file)]
 # Deleted or moved away, with all that is under it.
 RemovePath = Annotated[str, Touches.REMOVE]
 # The folder in which a command starts.

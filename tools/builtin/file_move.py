@@ -1,5 +1,6 @@
 from tools.backends import trees
 from tools.backends.previews import label, totals, tree_preview
+from tools.builtin.file_copy import plan
 from tools.context import ToolContext
 from tools.policy.rules import Risk
 from tools.results import Preview
@@ -8,7 +9,7 @@ from tools.spec import RemovePath, WritePath, tool
 
 def preview(context: ToolContext, source: str, destination: str, overwrite: bool = False) -> Preview:
     entries = trees.removable(context.files, source)
-    transfer, replaced = trees.plan_transfer(context.files, entries, destination, overwrite)
+    transfer, replaced = plan(context, entries, destination, overwrite)
     return tree_preview(context.files, f"Move {label(entries[0])}", entries, transfer.destination, replaced)
 
 
@@ -16,6 +17,6 @@ def preview(context: ToolContext, source: str, destination: str, overwrite: bool
 def move_file(context: ToolContext, source: RemovePath, destination: WritePath, overwrite: bool = False) -> str:
     """Move or rename a file or a folder. `destination` is the full new path."""
     entries = trees.removable(context.files, source)
-    transfer, _ = trees.plan_transfer(context.files, entries, destination, overwrite)
+    transfer, _ = plan(context, entries, destination, overwrite)
     trees.move(context.files, transfer)
     return f"Moved {label(entries[0])} to {transfer.destination} ({totals(entries)})."

@@ -3,7 +3,7 @@ from tools.backends.previews import content_preview, size_text
 from tools.context import ToolContext
 from tools.policy.rules import Risk
 from tools.results import Preview
-from tools.spec import WritePath, tool
+from tools.spec import FileToWrite, tool
 
 
 def preview(context: ToolContext, path: str, content: str) -> Preview:
@@ -19,7 +19,7 @@ def preview(context: ToolContext, path: str, content: str) -> Preview:
     repeatable=True,
     preview=preview,
 )
-def write_file(context: ToolContext, path: WritePath, content: str) -> str:
+def write_file(context: ToolContext, path: FileToWrite, content: str) -> str:
     """Create a file, with the folders above it, or replace all of its content."""
     written = context.files.write(path, content)
     return f"Wrote {written.path} ({size_text(written.size)})."

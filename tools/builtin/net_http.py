@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from tools.context import ToolContext
 from tools.policy.rules import Risk
 from tools.results import ToolError, ToolResult
-from tools.spec import Url, WritePath, tool
+from tools.spec import FileToWrite, Url, tool
 
 Method = Annotated[
     Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
@@ -46,7 +46,7 @@ def http_request(
     method: Method = "GET",
     headers: dict[str, str] | None = None,
     body: Annotated[str | dict[str, Any] | list[Any] | None, Field(description="Text, or JSON.")] = None,
-    save_as: Annotated[WritePath | None, Field(description="Save the response to this file.")] = None,
+    save_as: Annotated[FileToWrite | None, Field(description="Save the response to this file.")] = None,
 ) -> ToolResult:
     """Make an HTTP request to an allowed domain. In a header, {{NAME}} stands for a secret that you were granted."""
     from tools.net import guard, http
