@@ -24,10 +24,8 @@ function review() {
 
 document.addEventListener("input", ({ target }) => target.closest("[data-edit]") && noteEdits(target.form));
 document.addEventListener("click", (event) => {
-  const button = event.target.closest(".decision button");
-  // The second half of a double click could land on the next request.
-  if (button && event.detail > 1) event.preventDefault();
-  if (!button?.matches("[data-undo-edit]")) return;
+  const button = event.target.closest("[data-undo-edit]");
+  if (!button) return;
   for (const field of fieldsOf(button.form)) field.value = originalOf(field);
   noteEdits(button.form);
 });

@@ -1,6 +1,7 @@
 // What every page does: live parts, messages, ages, and a few habits of forms.
 import { catchUp, connect } from "./live.js";
 
+const CLOCK_DRIFT_SECONDS = 5;
 const title = document.title;
 const toasts = document.getElementById("toasts");
 
@@ -16,8 +17,9 @@ function toast({ level, text }) {
 function ageOf(moment) {
   const seconds = (Date.now() - moment) / 1000;
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "m"]].find(([size]) => Math.abs(seconds) >= size) ?? [];
+  if (!unit) return seconds > -CLOCK_DRIFT_SECONDS ? "just now" : "soon";
   const span = Math.floor(Math.abs(seconds) / size) + unit;
-  return !unit ? "now" : seconds > 0 ? `${span} ago` : `in ${span}`;
+  return seconds > 0 ? `${span} ago` : `in ${span}`;
 }
 
 function polish() {
@@ -27,6 +29,10 @@ function polish() {
     const moment = new Date(time.dateTime);
     time.textContent = ageOf(moment);
     time.title ||= moment.toLocaleString();
+  }
+  // A table that scrolls sideways must be within reach of the keyboard.
+  for (const box of document.querySelectorAll(".card:has(> table), .prose table")) {
+    if (box.scrollWidth > box.clientWidth) box.tabIndex = 0;
   }
 }
 
@@ -50,13 +56,9 @@ document.addEventListener("keydown", (event) => {
 
 document.addEventListener("change", ({ target }) => target.closest("form[data-autosubmit]")?.requestSubmit());
 
-// A table that scrolls sideways must be within reach of the keyboard.
-for (const card of document.querySelectorAll(".card:has(> table)")) {
-  if (card.scrollWidth > card.clientWidth) card.tabIndex = 0;
-}
-
 document.querySelector("#navigation [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 document.addEventListener("krebs:updated", polish);
+document.addEventListener("htmx:afterSwap", polish);
 setInterval(polish, 30_000);
 [...toasts.children].forEach(fade);
 polish();

@@ -49,7 +49,8 @@ def age(moment: datetime | None) -> str:
     seconds = (timezone.now() - moment).total_seconds()
     sizes = ((86400, "d"), (3600, "h"), (60, "m"))
     span = next((f"{int(abs(seconds) // size)}{unit}" for size, unit in sizes if abs(seconds) >= size), "")
-    words = "now" if not span else f"{span} ago" if seconds > 0 else f"in {span}"
+    past, future = (f"{span} ago", f"in {span}") if span else ("just now", "soon")
+    words = past if seconds >= 0 else future
     return format_html('<time data-age datetime="{}">{}</time>', moment.isoformat(timespec="seconds"), words)
 
 

@@ -138,3 +138,38 @@ def test_what_happens_while_the_pages_script_loads_is_not_missed(admin, agent, p
 
     held[0].continue_()
     expect(page.locator("#run-head")).to_contain_text("Cancelled")
+
+
+def test_a_form_that_is_sent_twice_acts_once(admin, agent, open_page):
+    page = open_page(admin)
+    page.goto(agent.get_absolute_url())
+    page.get_by_label("Describe a task").fill("Count the pens.")
+    # A navigation would hide a second request, so the page is kept where it is.
+    page.route(re.compile("/runs/"), lambda route: route.fulfill(status=204))
+    with page.expect_request(re.compile("/runs/")):
+        page.locator("#composer").evaluate("form => { form.requestSubmit(); form.requestSubmit() }")
+    page.get_by_role("button", name="Start").click()
+    page.get_by_label("Describe a task").fill("Count the pencils.")
+    with page.expect_request(re.compile("/runs/")):
+        page.get_by_role("button", name="Start").click()
+    assert [run.task for run in Run.objects.order_by("created_at")] == ["Count the pens.", "Count the pencils."]
+
+    page.goto("/audit/")
+    page.route(re.compile("/verify/"), lambda route: route.fulfill(status=204))
+    sent_twice = """form => {
+        let sent = 0;
+        addEventListener("submit", event => sent += !event.defaultPrevented);
+        form.requestSubmit();
+        form.requestSubmit();
+        return sent;
+    }"""
+    assert page.locator("form[method=post]").evaluate(sent_twice) == 1
+
+
+def test_a_wide_table_scrolls_on_a_phone_and_keeps_its_numbers_whole(admin, agent, perform, open_page):
+    run = perform(agent, "\n".join(f"|{cell}" * 8 + "|" for cell in ("Revenue", "-", "12,000.50")))
+    page = open_page(admin, viewport={"width": 390, "height": 844})
+    page.goto(run.get_absolute_url())
+    lines = "cell => { const r = new Range(); r.selectNodeContents(cell); return r.getClientRects().length }"
+    assert page.locator(".prose td").first.evaluate(lines) == 1
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
