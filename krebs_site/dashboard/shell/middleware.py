@@ -1,5 +1,7 @@
 import json
+from urllib.parse import urlencode
 
+from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
@@ -42,10 +44,14 @@ class Outcomes(MiddlewareMixin):
         return render(request, "shell/refused.html", {"refusal": str(error)}, status=status)
 
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
-        if not getattr(request, "htmx", False):
+        if not (htmx := getattr(request, "htmx", None)):
             return response
         if response.status_code == 302:
-            redirection = HttpResponseClientRedirect(response["Location"])
+            target = response["Location"]
+            if target.startswith(f"{settings.LOGIN_URL}?"):
+                # Signing in leads back to the page. What htmx asked for is a fragment, or takes only a POST.
+                target = f"{settings.LOGIN_URL}?{urlencode({'next': htmx.current_url_abs_path or '/'})}"
+            redirection = HttpResponseClientRedirect(target)
             redirection.cookies = response.cookies
             return redirection
         if request.method == "POST":

@@ -109,3 +109,13 @@ def test_an_invited_person_chooses_a_password_and_signing_out_ends_every_tab(ope
     other.get_by_label("Password").fill(PASSWORD)
     other.get_by_role("button", name="Sign in").click()
     expect(other.get_by_role("heading", name="Runs", exact=True)).to_be_visible()
+
+
+def test_signing_in_again_leads_back_to_the_page_and_not_to_what_it_asked_for(db, client):
+    headers = {"HX-Request": "true", "HX-Current-URL": "http://testserver/runs/?status=live"}
+    assert client.post("/inbox/decide/", headers=headers)["HX-Redirect"] == "/sign-in/?next=%2Fruns%2F%3Fstatus%3Dlive"
+
+
+def test_an_unknown_host_name_is_told_the_setting(client):
+    answer = client.get("/", headers={"Host": "unknown.test"})
+    assert answer.status_code == 400 and "KREBS_URL" in answer.text
