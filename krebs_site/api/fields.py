@@ -26,6 +26,10 @@ class Input(serializers.Serializer):
         if isinstance(data, dict) and (unknown := [name for name in data if name not in self.fields]):
             known = ", ".join(self.fields)
             raise serializers.ValidationError({unknown[0][:80]: f"There is no such field. The fields are: {known}."})
+        # Many clients send null for an option that they leave out. In a PATCH it could mean "remove", so it is refused.
+        if isinstance(data, dict) and not self.partial and None in data.values():
+            options = {name for name, field in self.fields.items() if not (field.required or field.allow_null)}
+            data = {name: value for name, value in data.items() if value is not None or name not in options}
         return super().to_internal_value(data)
 
 

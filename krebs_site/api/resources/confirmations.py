@@ -56,12 +56,16 @@ class ConfirmationFilter(filters.FilterSet):
         fields = ["status", "kind", "tool"]
 
 
-class DenialSerializer(Input):
+class DecisionSerializer(Input):
     digest = serializers.CharField(allow_blank=True)
     reason = Text(required=False, allow_blank=True, help_text="The model reads it. For a question, the answer.")
 
 
-class ApprovalSerializer(DenialSerializer):
+class DenialSerializer(DecisionSerializer):
+    arguments = Object(required=False, allow_null=True, help_text="Ignored, since nothing runs.")
+
+
+class ApprovalSerializer(DecisionSerializer):
     arguments = Object(required=False, allow_null=True, help_text="Runs these instead, if the policy allows them.")
     remember = serializers.BooleanField(required=False, help_text="Also saves `suggested_rules`.")
 
@@ -84,7 +88,8 @@ class Confirmations(mixins.ListModelMixin, mixins.RetrieveModelMixin, Resource):
     @operation(body=DenialSerializer)
     def deny(self, request: Request, pk: str) -> Response:
         """The call does not run, and the run goes on."""
-        return self.apply(confirmations.deny, **self.read(DenialSerializer))
+        given = self.read(DenialSerializer)
+        return self.apply(confirmations.deny, given["digest"], reason=given.get("reason", ""))
 
     @operation()
     def rehearse(self, request: Request, pk: str) -> Response:

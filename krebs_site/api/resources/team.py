@@ -84,7 +84,7 @@ class People(Administered):
 
     @extend_schema(request=StandingSerializer)
     def partial_update(self, request: Request, pk: str) -> Response:
-        return self.apply(team.update_person, **self.read(StandingSerializer))
+        return self.apply(team.update_person, **self.read(StandingSerializer, partial=True))
 
     @operation(answer=LinkSerializer)
     def link(self, request: Request, pk: str) -> Response:

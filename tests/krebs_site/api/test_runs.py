@@ -132,3 +132,13 @@ def test_runs_are_listed_by_status(api, agent, worker):
     assert listed("status=cancelled&status=queued") == [queued, cancelled]
     assert listed("status=failed&status=paused") == []
     assert len(listed("")) == 3
+
+
+def test_null_leaves_an_option_out_and_a_denial_takes_an_approvals_body(api, agent, asked):
+    assert api.post("/api/v1/runs/", {"agent": agent.id, "task": "Hello", "strategy": None}).status_code == 201
+    assert api.post("/api/v1/runs/", {"agent": agent.id, "task": None}).status_code == 400
+    assert api.patch(f"/api/v1/agents/{agent.id}/", {"permissions": None}).status_code == 400
+
+    decision = {"digest": asked["digest"], "reason": None, "arguments": {"command": "true"}}
+    denied = api.post(f"/api/v1/confirmations/{asked['id']}/deny/", decision).json()
+    assert (denied["status"], denied["arguments"]) == ("denied", asked["arguments"])
