@@ -23,7 +23,8 @@ HTTP_PORT = env.bounded("HTTP_PORT", 3000, 1, 65535)
 _host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(HTTP_HOST, HTTP_HOST)
 KREBS_LOCAL_URL = f"http://[{_host}]:{HTTP_PORT}" if ":" in _host else f"http://{_host}:{HTTP_PORT}"
 KREBS_URL = env.str("KREBS_URL", KREBS_LOCAL_URL).rstrip("/")
-if not re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?", KREBS_URL):
+_address = re.fullmatch(r"https?://(?:[\w.-]+|\[[\da-fA-F:]+\])(?::(\d{1,5}))?", KREBS_URL)
+if not _address or int(_address[1] or 0) > 65535:
     raise ImproperlyConfigured("KREBS_URL is not an address without a path. Write it like https://krebs.example.com.")
 
 INSTALLED_APPS = [
