@@ -9,7 +9,7 @@ from krebs_site.cli._shared import site
 if TYPE_CHECKING:
     from agents.models import Agent, Session
 
-agent_option = click.option("--agent", metavar="NAME", help="Only this agent's sessions.")
+agent_option = click.option("--agent", metavar="AGENT", help="Only the sessions of the agent with this name or id.")
 
 
 @click.group()
@@ -90,6 +90,8 @@ def import_files(agent: str, files: tuple[str, ...]) -> None:
 def agent_named(name: str) -> "Agent":
     from agents.models import Agent
 
+    with suppress(ValueError, Agent.DoesNotExist):
+        return Agent.objects.get(id=UUID(name))
     # An agent that has ended may have left its name to a newer one.
     if agent := Agent.objects.filter(name=name).order_by("created_at").last():
         return agent

@@ -1,3 +1,4 @@
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,12 +19,14 @@ def check() -> Iterator[Finding]:
         yield Finding("Models", "no provider is connected", CONNECT, optional=True)
     with ThreadPoolExecutor() as pool:
         yield from pool.map(examine, endpoints.values())
-    for name, model in Agent.objects.filter(state=AgentState.READY).values_list("name", "model"):
-        provider = model.partition("/")[0]
+    users = defaultdict(list)
+    for name, model in Agent.objects.filter(state=AgentState.READY).order_by("name").values_list("name", "model"):
+        users[model.partition("/")[0]].append(name)
+    for provider, names in users.items():
         if provider not in endpoints and provider not in model_access.BUILT_IN:
             # Optional, since the server may have a provider in its environment that this command has not.
-            detail = f"its provider {provider} is not connected, or only in the server's own environment"
-            yield Finding(f"Agent {name}", detail, "Connect it on the Models page.", optional=True)
+            detail = f"not connected, or only in the server's own environment. It is used by {', '.join(names)}"
+            yield Finding(f"Provider {provider}", detail, "Connect it on the Models page.", optional=True)
 
 
 def examine(endpoint: Endpoint) -> Finding:

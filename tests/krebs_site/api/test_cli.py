@@ -118,3 +118,9 @@ def test_a_run_is_undone_and_the_trail_verified(invoke, agent, working):
     assert "run.undo" in invoke("audit", "export").stdout and "are sound" in invoke("audit", "verify").stdout
     AuditEntry.objects.filter(number=1).update(actor="someone")
     assert invoke("audit", "verify").exit_code == 1
+
+
+def test_sessions_are_listed_by_their_agents_name_or_id(invoke, agent, perform):
+    run = perform(agent, "Done.")
+    for name in (agent.name, agent.id):
+        assert str(run.session_id) in invoke("sessions", "list", "--agent", name).stdout
