@@ -14,8 +14,8 @@ from agents.errors import Forbidden
 from krebs_site.api.authentication import token_in
 from krebs_site.api.credentials import Credential
 from krebs_site.api.feed import follow, query
+from krebs_site.handshake import ACCESS_ENDED, headers_of, is_from_own_page
 
-ACCESS_ENDED = 4403
 TRY_AGAIN = 4503
 
 
@@ -36,13 +36,11 @@ class RunEvents(AsyncJsonWebsocketConsumer):
         self.sending = asyncio.create_task(self.send_events(run_id, credential, int(after), with_deltas))
 
     def credential(self) -> Credential | None:
-        headers = {name.decode("latin1"): value.decode("latin1") for name, value in self.scope["headers"]}
+        headers = headers_of(self.scope)
         if "authorization" in headers:
             token = token_in(headers["authorization"])
             return Credential(token_id=token.id) if token else None
-        # A browser sends its cookies with a socket that any page opens, even one on another port of this host.
-        host = headers.get("host")
-        if headers.get("origin") not in (settings.KREBS_URL, f"http://{host}", f"https://{host}"):
+        if not is_from_own_page(headers):
             return None
         return Credential(session_key=parse_cookie(headers.get("cookie", "")).get(settings.SESSION_COOKIE_NAME))
 

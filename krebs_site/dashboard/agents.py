@@ -9,19 +9,29 @@ from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 
 from agents.access import agents_for, with_live_statuses
-from agents.actions.agent_states import pause_agent, reactivate_agent, resume_agent, stop_agent
+from agents.actions.agent_states import orphan_agent, pause_agent, reactivate_agent, resume_agent, stop_agent
 from agents.actions.attachments import with_attachments
 from agents.actions.runs import start_run
 from agents.lifecycle import AgentState
 from krebs_site.dashboard.plan_forms import RunOptionsForm
 from krebs_site.dashboard.runs import listable
-from krebs_site.dashboard.shell import Request, add_agent_tab, add_navigation, add_panel, back, page_of, visible_agent
+from krebs_site.dashboard.shell import (
+    Request,
+    add_agent_tab,
+    add_navigation,
+    add_panel,
+    back,
+    page_of,
+    posted_text,
+    visible_agent,
+)
 
 CONTROLS: dict[str, Callable[..., None]] = {
     "pause": pause_agent,
     "resume": resume_agent,
     "stop": stop_agent,
     "reactivate": reactivate_agent,
+    "orphan": orphan_agent,
 }
 
 
@@ -49,7 +59,7 @@ def agent_page(request: Request, agent_id: UUID) -> HttpResponse:
 @require_POST
 def start(request: Request, agent_id: UUID) -> HttpResponse:
     agent = visible_agent(request, agent_id)
-    text, files = request.POST.get("text", "").replace("\r\n", "\n"), request.FILES.getlist("files")
+    text, files = posted_text(request), request.FILES.getlist("files")
     options = RunOptionsForm(request.POST).options()
     return redirect(with_attachments(text, files, lambda task: start_run(request.user, agent, task, **options)))
 

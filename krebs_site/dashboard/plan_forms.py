@@ -7,23 +7,19 @@ from typing import Any
 from django import forms
 
 from agents.errors import Invalid
+from agents.forms.fields import Prose
 from agents.strategies import STRATEGIES
 from agents.strategies.plans import MOST_STEPS, PlanStep
 from tools.spec import Tool
 
 
-class Prose(forms.CharField):
-    def __init__(self, rows: int = 2, **options: Any) -> None:
-        super().__init__(widget=forms.Textarea({"rows": rows}), **options)
-
-    def to_python(self, value: Any) -> str:
-        return (super().to_python(value) or "").replace("\r\n", "\n")
-
-
 class RunOptionsForm(forms.Form):
     strategy = forms.ChoiceField(choices=[("", "As the agent is set up"), *STRATEGIES.items()], required=False)
     criteria = Prose(
-        label="Done when", required=False, help_text="One criterion a line. The run fails unless all are met."
+        label="Done when",
+        required=False,
+        widget=forms.Textarea({"rows": 2}),
+        help_text="One criterion a line. The run fails unless all are met.",
     )
     check = forms.CharField(
         label="Check command",
@@ -42,13 +38,13 @@ class RunOptionsForm(forms.Form):
 
 class DecisionForm(forms.Form):
     digest = forms.CharField(widget=forms.HiddenInput)
-    goal = Prose(rows=1)
-    reason = Prose(label="Note for the agent", required=False)
+    goal = Prose(widget=forms.Textarea({"rows": 1}))
+    reason = Prose(label="Note for the agent", required=False, widget=forms.Textarea({"rows": 2}))
 
 
 class StepForm(forms.Form):
     id = forms.CharField(widget=forms.HiddenInput)
-    description = Prose(label="What to do", required=False)
+    description = Prose(label="What to do", required=False, widget=forms.Textarea({"rows": 2}))
     tool = forms.ChoiceField(label="Suggested tool", required=False)
     dependencies = forms.MultipleChoiceField(label="After", required=False, widget=forms.CheckboxSelectMultiple)
 

@@ -22,7 +22,7 @@ from agents.models.runs import LIVE, in_status
 from agents.runtime.health import live_workers
 from krebs_site.dashboard.cards import cards_of, visible_requests
 from krebs_site.dashboard.filters import AgentFilter
-from krebs_site.dashboard.shell import Request, add_navigation, back, page_of, visible_run
+from krebs_site.dashboard.shell import Request, add_navigation, back, page_of, posted_text, visible_run
 from krebs_site.dashboard.timeline import STRETCH, rows_between
 
 EARLIER_RUNS = 3
@@ -110,7 +110,7 @@ def earlier_steps(request: Request, run_id: UUID, until: int) -> HttpResponse:
 @require_POST
 def say(request: Request, run_id: UUID) -> HttpResponse:
     run = visible_run(request, run_id)
-    text, files = request.POST.get("text", "").replace("\r\n", "\n"), request.FILES.getlist("files")
+    text, files = posted_text(request), request.FILES.getlist("files")
     addressed = with_attachments(text, files, lambda whole: send_message(request.user, run, whole))
     return back(request) if addressed.id == run.id else redirect(addressed)
 

@@ -13,7 +13,7 @@ from agents import cron
 from agents.access import agents_for, require_role
 from agents.actions import schedules
 from agents.errors import Invalid
-from agents.forms.fields import Lines
+from agents.forms.fields import Lines, Prose
 from agents.lifecycle import AgentState
 from agents.models import Agent, Occurrence, Role, Schedule
 from agents.runtime.health import scheduler_alive
@@ -22,9 +22,7 @@ from krebs_site.dashboard.shell import Request, add_agent_tab, add_navigation, p
 
 class ScheduleForm(forms.Form):
     name = forms.CharField(required=False, max_length=100)
-    task = forms.CharField(
-        widget=forms.Textarea({"rows": 5}), help_text="Each run starts afresh, and is told when it was due."
-    )
+    task = Prose(widget=forms.Textarea({"rows": 5}), help_text="Each run starts afresh, and is told when it was due.")
     cron = forms.CharField(
         label="Cron line",
         initial="0 7 * * mon-fri",
@@ -48,9 +46,6 @@ class ScheduleForm(forms.Form):
         """Mail programs separate them by commas or semicolons, which a quoted name may hold too."""
         lines = self.cleaned_data["recipients"]
         return [recipient for line in lines for recipient in re.findall(r'(?:"[^"]*"|[^,;])+', line)]
-
-    def clean_task(self) -> str:
-        return self.cleaned_data["task"].replace("\r\n", "\n")
 
 
 class NewScheduleForm(ScheduleForm):

@@ -16,7 +16,7 @@ from agents.models import Role, Run, Session
 from agents.sessions import markdown
 from agents.sessions.search import first_match, search_sessions
 from agents.sessions.transcript import Said, read_messages
-from krebs_site.dashboard.shell import Request, add_navigation, page_of, refusals_on
+from krebs_site.dashboard.shell import Request, add_navigation, page_of, posted_text, refusals_on
 from krebs_site.downloads import session_file
 
 
@@ -105,7 +105,7 @@ def change(request: Request, session_id: UUID) -> HttpResponse:
 
 @require_POST
 def carry_on(request: Request, session_id: UUID) -> HttpResponse:
-    session, text = visible_session(request, session_id), request.POST.get("text", "").replace("\r\n", "\n")
+    session, text = visible_session(request, session_id), posted_text(request)
     if live := session.runs.filter(finished_at=None).exclude(kind=Run.Kind.CALL).order_by("created_at").last():
         return redirect(runs.send_message(request.user, live, text))
     return redirect(runs.start_run(request.user, session.agent, text, session=session))

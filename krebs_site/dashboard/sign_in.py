@@ -22,13 +22,13 @@ from redis import RedisError
 from agents.actions.people import redeem_sign_in_link
 from agents.announcements import announce_change
 from agents.models.people import hash_secret
+from krebs_site.checks import LOOPBACK
 
 WINDOW_MINUTES = 15
 TRIES_A_NAME = 10
 # A whole office can stand behind one address.
 TRIES_AN_ADDRESS = 100
 LINK_USED_AT = "link_used_at"
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # In the broker, so that every web process counts together.
 tries = RedisCache(settings.REDIS_URL, {"KEY_PREFIX": "sign-in", "OPTIONS": {"socket_timeout": 5}})
 

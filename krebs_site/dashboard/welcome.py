@@ -13,6 +13,7 @@ from agents.access import require_administrator
 from agents.actions.providers import connections
 from agents.actions.setup import start_in_folder
 from agents.actions.tour import start_tour
+from agents.forms.fields import Prose
 from agents.lifecycle import AgentState
 from agents.models import Agent, Run
 from krebs_site.dashboard.providers import NewConnectionForm
@@ -20,9 +21,7 @@ from krebs_site.dashboard.shell import Request, add_panel, refusals_on
 
 
 class FirstTaskForm(forms.Form):
-    task = forms.CharField(
-        widget=forms.Textarea({"rows": 4, "placeholder": "Find out why the tests fail, and fix it."})
-    )
+    task = Prose(widget=forms.Textarea({"rows": 4, "placeholder": "Find out why the tests fail, and fix it."}))
     workspace = forms.CharField(
         label="Folder",
         required=False,
@@ -35,7 +34,7 @@ def welcome(request: Request) -> HttpResponse:
     agent = Agent.objects.filter(state=AgentState.READY).exclude(model=tour.MODEL).order_by("created_at").first()
     form = FirstTaskForm(request.POST or None)
     if agent and form.is_valid():
-        task, folder = form.cleaned_data["task"].replace("\r\n", "\n"), form.cleaned_data["workspace"]
+        task, folder = form.cleaned_data["task"], form.cleaned_data["workspace"]
         with refusals_on(form):
             return redirect(start_in_folder(request.user, agent, task, folder))
     context = {"agent": agent, "form": form, "providers": connections(request.user), "connect": NewConnectionForm()}

@@ -1,22 +1,19 @@
 """The socket that every page holds. It says what changed; the page then reads it over HTTP."""
 
 import asyncio
-from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncJsonWebsocketConsumer
-from django.conf import settings
 from django.contrib import auth
 from django.http import HttpRequest
 
 from agents.access import agents_for
 from agents.announcements import SITE_GROUP
+from krebs_site.handshake import ACCESS_ENDED, headers_of, is_from_own_page
 
 # Announcements can be lost, and a session can end without one.
 RECHECK_SECONDS = 15
-ACCESS_ENDED = 4403
 
 
 class PageSocket(AsyncJsonWebsocketConsumer):
@@ -25,7 +22,7 @@ class PageSocket(AsyncJsonWebsocketConsumer):
     agents: frozenset[str] = frozenset()
 
     async def connect(self) -> None:
-        if not self.same_origin() or not await self.allowed():
+        if not is_from_own_page(headers_of(self.scope)) or not await self.allowed():
             await self.close()
             return
         await self.accept()
@@ -37,15 +34,6 @@ class PageSocket(AsyncJsonWebsocketConsumer):
 
     async def receive(self, *frames: Any, **named: Any) -> None:
         """Pages only listen."""
-
-    def same_origin(self) -> bool:
-        """The port counts too: cookies are shared by every server on a host."""
-        headers = {name.decode("latin1"): value.decode("latin1") for name, value in self.scope["headers"]}
-        origin = headers.get("origin", "")
-        with suppress(ValueError):
-            parts = urlsplit(origin)
-            return origin == settings.KREBS_URL or (bool(parts.netloc) and parts.netloc == headers.get("host"))
-        return False
 
     @database_sync_to_async
     def allowed(self) -> bool:

@@ -30,6 +30,11 @@ def visible_run(request: Request, run_id: UUID) -> Run:
     return get_object_or_404(runs.select_related("agent", "session", "created_by"), id=run_id)
 
 
+def posted_text(request: HttpRequest) -> str:
+    """A task or a message, with the line ends that were typed and not those that browsers send."""
+    return request.POST.get("text", "").replace("\r\n", "\n")
+
+
 def back(request: HttpRequest) -> HttpResponse:
     """Return to the page that posted. With htmx it stays where it is, and its live parts are read again."""
     if getattr(request, "htmx", False):

@@ -2,6 +2,7 @@ from django.contrib.auth.models import Permission, User
 from playwright.sync_api import expect
 
 from agents import agent_files
+from agents.actions.agent_states import note_memory_problem
 from agents.behavior import Behavior
 from agents.models import Agent
 from tests.support.forms import client_of, fields_of, submit
@@ -114,3 +115,15 @@ def test_a_new_agent_gets_its_allowance_or_is_not_made(make_agent, admin):
     assert not Agent.objects.exists()
     submit(client, "/agents/new/blank/", name="A", allowance="5")
     assert Agent.objects.get().budget.allowance == 5
+
+
+def test_an_owner_sees_that_a_memory_is_lost_and_gives_it_up(agent, admin, person_with):
+    note_memory_problem(agent, "The folder cannot be reached.")
+    owner, operator = client_of(admin), client_of(person_with(agent, "operator"))
+    page, orphan = agent.get_absolute_url(), f"/agents/{agent.id}/orphan/"
+
+    assert orphan in owner.get(page).text and orphan not in operator.get(page).text
+    assert operator.post(orphan).status_code == 403
+    owner.post(orphan)
+    agent.refresh_from_db()
+    assert agent.state == "orphaned" and "so it takes no work" in owner.get(page).text
