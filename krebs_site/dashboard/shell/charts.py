@@ -15,12 +15,12 @@ class Series:
 
 
 def compact(number: float | Decimal | None) -> str:
-    """1.2k, 34M."""
+    """0.00005, 1.2k, 34M."""
     value = float(number or 0)
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if abs(value) >= size * 0.9995:
             return f"{value / size:.3g}{suffix}"
-    return f"{value:.3g}"
+    return format(Decimal(f"{value:.3g}"), "f")
 
 
 def ceiling(highest: float) -> float:

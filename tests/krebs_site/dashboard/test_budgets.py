@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from agents.actions import budgets, pools
 from agents.actions.runs import start_run
+from krebs_site.dashboard.shell.charts import compact
 from tests.support.runs import reaches
 from tests.support.scripted_model import script
 
@@ -47,3 +48,7 @@ def test_the_ledger_as_csv_keeps_text_as_text(admin, make_agent, api):
     assert (last["kind"], last["amount_usd"], last["agent"]) == ("top_up", "0.50", "'=1+1")
     assert last["note"] == "a;@SUM(A1), Größe"
     assert api.get(f"/api/v1/agents/{agent.id}/").json()["balance"] == "1.50"
+
+
+def test_a_chart_writes_small_and_large_amounts_out():
+    assert [compact(amount) for amount in (0, 0.00003, 0.1234, 120, 1234)] == ["0", "0.00003", "0.123", "120", "1.23k"]
