@@ -55,9 +55,9 @@ class Completion:
     def _add_content(self, content: str | list[Json] | None, on_delta: OnDelta) -> None:
         """Mistral's reasoning models send a list of blocks, some of which hold their thinking."""
         for block in content if isinstance(content, list) else [{"text": content}]:
-            if piece := _text_of(block.get("thinking")):
-                self.pieces["thinking"].append(piece)
-                on_delta("thinking", piece)
+            if thought := _text_of(block.get("thinking")):
+                self.pieces["thinking"].append(thought)
+                on_delta("thinking", thought)
             if piece := block.get("text"):
                 self.pieces["content"].append(piece)
                 on_delta("text", piece)
