@@ -43,7 +43,10 @@ class Call:
             return "waiting" if request.pending else request.status
         if execution.status == Execution.Status.CANCELLED and execution.verdict == "deny":
             return "refused"
-        return "queued" if execution.status == Execution.Status.PENDING else execution.status
+        if execution.status == Execution.Status.PENDING:
+            # A call that rests, as a delegation does while its child works, is pending again.
+            return "started" if execution.started_at else "queued"
+        return execution.status
 
     @property
     def bar(self) -> float:

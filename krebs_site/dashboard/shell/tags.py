@@ -28,7 +28,7 @@ register.filter("exact", money.plain)
 
 TONES = {
     "good": "ready completed approved answered added achieved done active",
-    "accent": "thinking busy running creating initializing",
+    "accent": "thinking busy started running creating initializing",
     "warn": "waiting pending stopping modified medium",
     "bad": "failed error hanging orphaned denied deleted dangerous refused blocked",
 }

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from agents.actions.runs import cancel_run, start_run
 from agents.models import Run
+from krebs_site.dashboard.timeline import Call
 from tests.support.runs import reaches
 from tests.support.scripted_model import call, script
 
@@ -173,3 +174,10 @@ def test_a_wide_table_scrolls_on_a_phone_and_keeps_its_numbers_whole(admin, agen
     lines = "cell => { const r = new Range(); r.selectNodeContents(cell); return r.getClientRects().length }"
     assert page.locator(".prose td").first.evaluate(lines) == 1
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_delegation_whose_child_is_at_work_is_not_shown_as_queued(client, make_agent, perform):
+    agent = make_agent(toolsets=["code", "delegation"])
+    run = perform(agent, call("agent.delegate", task=script(call("code.shell", command="true"))))
+    rows = client.get(run.get_absolute_url()).context["rows"]
+    assert [row.outcome for row in rows if isinstance(row, Call)] == ["started"]
