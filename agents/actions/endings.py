@@ -41,7 +41,12 @@ PATIENCE_SECONDS = 5.0
 
 
 def terminate_agent(
-    actor: Actor, agent: Agent, reason: str, save_to_history: bool | None = None, recallable: bool | None = None
+    agent: Agent,
+    reason: str,
+    save_to_history: bool | None = None,
+    *,
+    recallable: bool | None = None,
+    actor: Actor = None,
 ) -> Decimal:
     """Returns what went back to the pool. A repeat moves nothing, and gives the same answer."""
     ending = begin_ending(actor, agent, reason, save_to_history, recallable)

@@ -47,5 +47,5 @@ class EndsAgents(admin.ModelAdmin):
         return TemplateResponse(request, "admin/end_agents.html", self.admin_site.each_context(request) | context)
 
     def delete_model(self, request: Any, obj: Agent) -> None:
-        reclaimed = terminate_agent(request.user, obj, EndReason.MANUAL)
+        reclaimed = terminate_agent(obj, EndReason.MANUAL, actor=request.user)
         self.message_user(request, f"{obj} has ended, and {dollars(reclaimed)} went back.", messages.SUCCESS)

@@ -43,7 +43,7 @@ def end(request: Request, agent_id: UUID) -> HttpResponse:
     if request.method != "POST":
         return render(request, "budgets/end.html", {"agent": agent})
     choices = {name: name in request.POST for name in ("save_to_history", "recallable")}
-    if reclaimed := endings.terminate_agent(request.user, agent, EndReason.MANUAL, **choices):
+    if reclaimed := endings.terminate_agent(agent, EndReason.MANUAL, actor=request.user, **choices):
         messages.success(request, f"{dollars(reclaimed)} is back in its pool.")
     return redirect(agent.ending or agent)
 

@@ -40,7 +40,7 @@ def furnish(admin, make_agent, perform):
     budgets.set_budget(admin, agent, pool=pool, allowance="1")
     Budget.objects.update(generations=20)
     reviews.review_pool(admin, pool)
-    endings.terminate_agent(admin, ended, "retirement_hero")
+    endings.terminate_agent(ended, "retirement_hero", actor=admin)
     issue_token(admin, PRIVATE)
     execution = calls(done)[0]
     ids = {

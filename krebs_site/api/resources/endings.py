@@ -35,7 +35,7 @@ class TerminatedSerializer(serializers.Serializer):
 def terminate(self: Agents, request: Request, pk: str) -> Response:
     """Cancel its runs and return all that is unspent to its pool. A repeat moves nothing, and answers the same."""
     agent = self.get_object()
-    reclaimed = endings.terminate_agent(self.user, agent, **self.read(TerminationSerializer))
+    reclaimed = endings.terminate_agent(agent, actor=self.user, **self.read(TerminationSerializer))
     agent.refresh_from_db(fields=["state"])
     return Response(TerminatedSerializer({"id": agent.id, "state": agent.state, "reclaimed": reclaimed}).data)
 

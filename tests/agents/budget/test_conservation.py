@@ -43,7 +43,7 @@ def act_at_random(seed, agent_ids):
                 (pools.deposit, None, pool, amount),
                 (pools.withdraw, None, pool, amount),
                 (budgets.top_up, None, agent, amount),
-                (endings.terminate_agent, None, agent, "retirement_age"),
+                (endings.terminate_agent, agent, "retirement_age"),
                 (endings.begin_ending, None, agent, "retirement_hero"),
                 (endings.finish_endings,),
                 *[(endings.recall_agent, None, agent, amount)] * 3,

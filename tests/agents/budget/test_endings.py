@@ -46,7 +46,7 @@ def test_a_hero_is_kept_recalled_and_followed(admin, funded, perform):
     hero = funded("1.00", instructions="Be brief.")
     perform(hero, costing("0.25"))
     Budget.objects.update(medals=5, generations=7)
-    assert endings.terminate_agent(admin, hero, "retirement_hero") == Decimal("0.75")
+    assert endings.terminate_agent(hero, "retirement_hero") == Decimal("0.75")
     entry = hero.ending
     assert entry.in_hall_of_fame and state_of(hero) == "stopped"
     assert entry.record == {"runs": 1, "goals_met": 1, "rating": None, "medals": 5, "generations": 7, "cost": "0.25"}
