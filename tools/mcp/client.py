@@ -9,8 +9,7 @@ from django.db import connection
 from mcp import Client
 
 from tools.context import ToolContext
-from tools.mcp import remote, stdio
-from tools.mcp import settings as typed
+from tools.mcp import entries, remote, stdio
 from tools.models.mcp import McpServer, secret_named
 from tools.net import guard
 from tools.results import ToolError
@@ -32,7 +31,7 @@ def converse(
 
     try:
         if server.is_remote:
-            headers = typed.filled(typed.headers(server.headers), secret_named)
+            headers = entries.filled(entries.headers(server.headers), secret_named)
             remote.admit(context, server.url)
             _release_database()
             return guard.run(context, over(remote.transport(server.url, headers)))

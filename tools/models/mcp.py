@@ -5,7 +5,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 
-from tools.mcp import settings as typed
+from tools.mcp import entries
 from tools.models.secrets import Secret
 from tools.policy import network, pattern_problem
 from tools.policy.rules import Risk
@@ -75,10 +75,10 @@ class McpServer(models.Model):
         return self.transport == self.Transport.HTTP
 
     def clean(self) -> None:
-        remote = {"url": _check_url, "headers": lambda text: typed.filled(typed.headers(text), secret_named)}
+        remote = {"url": _check_url, "headers": lambda text: entries.filled(entries.headers(text), secret_named)}
         local = {
-            "command": typed.words,
-            "environment": lambda text: typed.filled(typed.variables(text), secret_named),
+            "command": entries.words,
+            "environment": lambda text: entries.filled(entries.variables(text), secret_named),
             "folders": _check_folders,
             "domains": _check_domains,
         }
@@ -126,18 +126,18 @@ def secret_named(name: str) -> str:
 def _check_url(url: str) -> None:
     if not url.lower().startswith(("http://", "https://")):
         raise ValueError("Give the server's address, such as https://example.com/mcp.")
-    if urlsplit(url).username or typed.PLACEHOLDER.search(url):
+    if urlsplit(url).username or entries.PLACEHOLDER.search(url):
         raise ValueError("Put credentials in a header.")
     network.endpoint(url)
 
 
 def _check_folders(text: str) -> None:
-    for folder in typed.lines(text):
+    for folder in entries.lines(text):
         if not (Path(folder).is_absolute() and Path(folder).exists()):
             raise ValueError(f"{folder} is not the whole path of a folder on this host.")
 
 
 def _check_domains(text: str) -> None:
-    for domain in typed.lines(text):
+    for domain in entries.lines(text):
         if problem := pattern_problem("allowed_domains", domain):
             raise ValueError(problem)

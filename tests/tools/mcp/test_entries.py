@@ -1,6 +1,6 @@
 import pytest
 
-from tools.mcp.settings import headers, variables, words
+from tools.mcp.entries import headers, variables, words
 
 
 @pytest.mark.parametrize(
