@@ -1,5 +1,6 @@
 """A policy as it would be after a change: checked, and not yet saved."""
 
+from difflib import get_close_matches
 from typing import Any
 
 from agents.behavior import Limits
@@ -17,8 +18,10 @@ from agents.policies import (
 )
 from agents.presets import PRESET_PACKAGES
 from memory.storable import storable
-from tools import sandbox
+from tools import registry, sandbox
+from tools.mcp.catalogue import is_mcp
 from tools.policy import loosens, pattern_problem
+from tools.policy.coverage import naming_tool
 from tools.policy.rules import ConfirmRule
 from tools.sandbox.settings import SandboxSettings
 
@@ -62,7 +65,7 @@ def draft_baseline(document: Document, changes: Document) -> Document:
     new = document | changes
     for name in BASELINE_FIELDS:
         if name in DENY_LISTS:
-            new[name] = checked_patterns(name, new[name])
+            new[name] = checked_patterns(name, new[name], document[name])
         elif not isinstance(new[name], bool):
             raise Invalid(f"{name} is true or false.", field=name)
     return new
@@ -72,7 +75,7 @@ def checked_permissions(old: Document, changes: Any) -> Document:
     refuse_unknown(changes, PERMISSION_FIELDS, "permissions")
     new = old | changes
     for name in PATTERN_LISTS:
-        new[name] = checked_patterns(name, new[name])
+        new[name] = checked_patterns(name, new[name], old[name])
     require_choice("permission_level", new["permission_level"], ToolPermissions.Level.values)
     for rule in texts("confirm_rules", new["confirm_rules"]):
         require_choice("confirm_rules", rule, list(ConfirmRule))
@@ -81,11 +84,25 @@ def checked_permissions(old: Document, changes: Any) -> Document:
     return new
 
 
-def checked_patterns(name: str, patterns: Any) -> list[str]:
+def checked_patterns(name: str, patterns: Any, before: list[str]) -> list[str]:
     for pattern in texts(name, patterns):
-        if problem := pattern_problem(name, pattern):
+        new_tool = name.endswith("_tools") and pattern not in before
+        if problem := pattern_problem(name, pattern) or (new_tool and misspelling(pattern.strip())):
             raise Invalid(f"{name}: {pattern[:80]!r}. {problem}", field=name)
     return list(dict.fromkeys(pattern.strip() for pattern in patterns))
+
+
+def misspelling(pattern: str) -> str:
+    """A misspelt ban would ban nothing. A name like no other may be of a plug-in or a server that is still to come."""
+    ids = [tool.id for tool in registry.all_tools()]
+    if is_mcp(pattern) or any(naming_tool((pattern,), tool_id) for tool_id in ids):
+        return ""
+    families = {f"{tool_id.partition('.')[0]}.*" for tool_id in ids}
+    meant = [name for name in (*ids, *families) if pattern.lower() in name.split(".")]
+    meant = meant or get_close_matches(pattern.lower(), [*ids, *families], 1, cutoff=0.85)
+    if meant:
+        return f"It names no tool. Did you mean {meant[-1]}?"
+    return "It names no tool. Write an id, such as code.shell." if pattern.isalpha() else ""
 
 
 def is_looser(old: Document, new: Document) -> bool:

@@ -109,3 +109,17 @@ def test_a_site_has_no_password_and_with_a_key_one_ready_agent(db, monkeypatch):
     prepare_site()
 
     assert [(agent.state, agent.model[:10]) for agent in Agent.objects.all()] == [("ready", "anthropic/")]
+
+
+def test_a_misspelt_tool_in_a_rule_is_refused_with_what_was_meant(admin, agent):
+    for typed, meant in {
+        "shell": "code.shell",
+        "file.delte": "file.delete",
+        "files.*": r"file\.\*",
+        "Bash": "an id",
+    }.items():
+        with pytest.raises(Invalid, match=meant):
+            update_agent(admin, agent, permissions={"forbidden_tools": [typed]})
+
+    sound = ["code_shell", "*.delete", "mcp.jira.*", "crm.wipe"]
+    assert update_agent(admin, agent, permissions={"forbidden_tools": sound}).permissions.forbidden_tools == sound
