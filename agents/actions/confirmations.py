@@ -13,12 +13,13 @@ from django.utils import timezone
 from agents import audit
 from agents.access import has_role, require_role
 from agents.actions.policies import remember_rules
+from agents.ancestry import ancestry
 from agents.announcements import announce_change
 from agents.errors import Conflict, Forbidden, Invalid
 from agents.events import changing, emit
 from agents.judging import Judged, grounds, judge_call
 from agents.lifecycle import RunStatus
-from agents.models import Baseline, Confirmation, Execution, Role, Run
+from agents.models import Baseline, Confirmation, Execution, Role, Run, Schedule
 from agents.profile import Profile
 from agents.runtime.asking import REHEARSABLE, card
 from agents.runtime.checkpoints import gaps_for
@@ -54,7 +55,7 @@ def approve(
     if confirmation.kind == Confirmation.Kind.QUESTION:
         if not reason.strip():
             raise Invalid("Write an answer, or decline the question.", field="reason")
-    elif confirmation.run.created_by_id == actor.id and Baseline.current().forbid_self_approval:
+    elif Baseline.current().forbid_self_approval and was_started_by(confirmation.run, actor):
         raise Forbidden("You started this run, so someone else must approve its calls.")
     edit = None
     if arguments is not None and storable(arguments) != confirmation.arguments:
@@ -117,6 +118,14 @@ def expire_request(confirmation: Confirmation) -> None:
             wake(run, "a request expired")
             after = facts(confirmation)
             audit.record(None, "confirmation.expire", confirmation, before, after, agent=confirmation.agent)
+
+
+def was_started_by(run: Run, person: User) -> bool:
+    """A scheduled run, with its children, is the work of whoever made the schedule."""
+    if run.created_by_id:
+        return run.created_by_id == person.id
+    family = [run.id, *(above.run_id for above in ancestry(run.parent_id))]
+    return Schedule.objects.filter(created_by=person, occurrences__run__in=family).exists()
 
 
 def require_decider(actor: User, confirmation: Confirmation) -> None:

@@ -14,7 +14,7 @@ from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
 from agents.access import agents_for, is_administrator
-from agents.actions.confirmations import approve, deny, rehearse
+from agents.actions.confirmations import approve, deny, rehearse, was_started_by
 from agents.errors import Invalid
 from agents.models import Baseline, Confirmation, Role
 from agents.runtime.asking import REHEARSABLE
@@ -107,7 +107,7 @@ class Card:
         user = self.powers.user
         if self.is_question:
             return ""
-        if self.request.run.created_by_id == user.id and self.powers.baseline.forbid_self_approval:
+        if self.powers.baseline.forbid_self_approval and was_started_by(self.request.run, user):
             return "You started this run, so someone else must approve its calls."
         return "You have approved. Someone else must too." if user.id in (v["id"] for v in self.request.votes) else ""
 

@@ -9,11 +9,12 @@ from django.utils import timezone
 from agents.actions import confirmations
 from agents.actions.policies import change_baseline, change_policy, revoke_rule
 from agents.actions.runs import cancel_run
+from agents.actions.schedules import create_schedule
 from agents.errors import Conflict, Forbidden, Invalid
 from agents.models import AuditEntry
-from agents.runtime import sweeper
+from agents.runtime import sweeper, timetable
 from tests.support.runs import approve, calls, deny, pending, results_read
-from tests.support.scripted_model import call
+from tests.support.scripted_model import call, script
 
 
 @pytest.fixture
@@ -266,3 +267,15 @@ def test_an_unattended_agent_waits_for_no_answer(make_agent, perform, model_serv
 
     assert run.status == "completed" and "nobody can answer" in calls(run)[0].text
     assert "person_ask" not in [tool["name"] for tool in model_server.last_request["tools"]]
+
+
+def test_a_scheduled_run_is_the_own_work_of_whoever_made_the_schedule(admin, colleague, agent, worker):
+    change_baseline(admin, {"forbid_self_approval": True})
+    schedule = create_schedule(admin, agent, cron="@daily", task=script(write("a")))
+    timetable.attend(schedule, schedule.next_due_at)
+    worker.work()
+    (request,) = pending(agent.runs.get())
+
+    with pytest.raises(Forbidden, match="someone else"):
+        approve(admin, request)
+    assert approve(colleague, request).status == "approved"
