@@ -88,7 +88,7 @@ class Profile:
         return settings.KREBS_HOME / "homes" / str(self.agent.id)
 
     def has_switched_on(self, tool: Tool) -> bool:
-        return tool.toolset in self.agent.toolsets and (not self.parent or self.parent.has_switched_on(tool))
+        return registry.is_in(tool, self.agent.toolsets) and (not self.parent or self.parent.has_switched_on(tool))
 
     @cached_property
     def tools(self) -> list[Tool]:

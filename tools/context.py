@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID, uuid4
 
 from tools.policy.rules import Policy
+from tools.results import ToolError
 from tools.sandbox.settings import SandboxSettings
 
 if TYPE_CHECKING:
@@ -61,3 +62,7 @@ class ToolContext:
         from tools.backends.files import Files
 
         return Files(self)
+
+    def require_workspace(self) -> None:
+        if not self.workspace.is_dir():
+            raise ToolError(f"The workspace {self.workspace} does not exist. An administrator must restore it.")

@@ -122,7 +122,12 @@ class SiteRegistry(Registry):
 
 
 def tools_in(toolsets: Collection[str]) -> list[Tool]:
-    return [tool for tool in all_tools() if tool.toolset in toolsets] + catalogue.tools_in(toolsets)
+    return [tool for tool in all_tools() if is_in(tool, toolsets)] + catalogue.tools_in(toolsets)
+
+
+def is_in(tool: Tool, toolsets: Collection[str]) -> bool:
+    """Any tool's result can be cut short, so the one that reads the rest comes with every set."""
+    return tool.toolset in toolsets or (tool.id == "output.read" and bool(toolsets))
 
 
 def _refusing(name: str) -> Hook:

@@ -87,6 +87,8 @@ class Files:
         """Without `follow`, a link that ends the path stands for itself."""
         if len(path) > MAX_PATH_LENGTH or not is_nameable(path):
             raise ToolError("The path is too long, or holds a character that no file name can.")
+        if not self.context.backend:
+            self.context.require_workspace()
         folder, name = split(path.rstrip("/"))
         if follow or name in ("", ".", "..", "~") or path.rfind("/") == 0:
             found = self.judged.get(path) or self.follow(path)

@@ -28,8 +28,7 @@ def workspace_path(context: ToolContext) -> Path:
 
 def workspace_areas(context: ToolContext, private: dict[str, Access], *, writable: bool) -> list[Area]:
     """The first is the workspace's root."""
-    if not context.workspace.is_dir():
-        raise ToolError(f"The workspace {context.workspace} does not exist. An administrator must restore it.")
+    context.require_workspace()
     root = workspace_path(context)
     whole = Mount(source=str(context.workspace), target=str(root), read_only=False)
     areas: list[Area] = []

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.db import connection
 
@@ -8,6 +10,7 @@ from agents.models import Run
 from agents.runtime import shelf
 from tests.support.runs import approve, calls, pending, reaches, results_read
 from tests.support.scripted_model import call, script
+from tools import output
 
 
 def test_a_run_uses_tools_and_answers(agent, perform, model_server):
@@ -158,3 +161,21 @@ def test_a_history_is_read_again_when_another_worker_had_the_run_meanwhile(admin
     worker.work()
 
     assert reaches(run, "completed").steps == 3 and [each.text.strip() for each in calls(run)] == ["1", "2"]
+
+
+def test_an_agent_with_no_code_tools_can_read_the_rest_of_a_long_result(make_agent, perform):
+    agent = make_agent(toolsets=["files"])
+    run = perform(agent, "Ready.")
+    name = re.search(r'output="(\w+)"', output.cap(run.session_id, f"{'a' * 20_000}middle{'b' * 20_000}"))[1]
+
+    (read,) = calls(perform(agent, call("output.read", output=name, find="middle", limit=7), session=run.session))
+
+    assert read.text.startswith("middleb\n")
+
+
+def test_a_workspace_that_is_gone_is_named_as_the_cause(agent, perform):
+    agent.workspace.root.rmdir()
+
+    run = perform(agent, [call("file.list"), call("file.write", path="a", content=""), call("code.python", code="1")])
+
+    assert ["must restore it" in each.text for each in calls(run)] == [True] * 3
