@@ -92,4 +92,4 @@ def test_the_doctor_names_the_provider_that_fails(connect, make_agent):
     findings = {finding.subject: finding for finding in doctor.check()}
     assert [subject for subject, finding in findings.items() if finding.failed] == ["Provider local"]
     assert "refused the API key" in findings["Provider local"].detail
-    assert findings.keys() == {"Provider local", "Provider anthropic", "Agent Lost"}
+    assert findings.keys() == {"Provider local", "Provider anthropic", "Provider gone"}
