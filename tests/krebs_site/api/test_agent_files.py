@@ -50,7 +50,7 @@ def test_the_summary_follows_the_policy_and_the_baseline(api, make_agent):
     rules = {"permission_level": "basic", "allowed_domains": ["example.com"], "forbidden_tools": ["file.grep"]}
     agent = make_agent(autonomy_level="fully_autonomous", permissions=rules, toolsets=["files"])
     said = {each["text"]: each["items"] for each in api.get(f"/api/v1/agents/{agent.id}/summary/").json()["results"]}
-    assert said["It has"] == ["file.list", "file.read", "file.search"]
+    assert said["It has"] == ["file.list", "file.read", "file.search", "output.read"]
     assert said["It never sees"] == [".env"]
     assert said["It reaches these hosts, and any other is refused:"] == ["example.com"]
     assert {"It changes no file.", "It runs none."} <= said.keys()

@@ -15,7 +15,7 @@ def test_a_tool_asks_until_an_administrator_lowers_its_risk(site, make_agent, pe
     noon = {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"}
     run = perform(agent, call("mcp_time_convert_time", time=12), call("mcp_time_convert_time", **noon), "Done.")
     offered = {tool["name"]: tool["input_schema"] for tool in model_server.last_request["tools"]}
-    assert list(offered) == ["mcp_time_convert_time", "mcp_time_get_current_time"]
+    assert list(offered) == ["mcp_time_convert_time", "mcp_time_get_current_time", "output_read"]
     assert list(offered["mcp_time_convert_time"]["properties"]) == list(noon)
     assert [(request.tool, request.risk) for request in pending(run)] == [("mcp.time.convert_time", "dangerous")]
 

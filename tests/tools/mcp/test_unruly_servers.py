@@ -44,10 +44,8 @@ def test_a_changed_tool_loses_its_lower_risk_and_models_read_nothing_new(add_unr
     assert "no longer has" in use(agent, "mcp.odd.old").text
     assert "now counts as dangerous" in use(agent, "mcp.odd.echo").text
     assert use(agent, "mcp.odd.echo").confirmations.get().pending
-    assert {tool.id: tool.description for tool in Profile.load(agent.id).tools} == {
-        "mcp.odd.echo": "",
-        "mcp.odd.old": "",
-    }
+    offered = {tool.id: tool.description for tool in Profile.load(agent.id).tools if tool.id.startswith("mcp.")}
+    assert offered == {"mcp.odd.echo": "", "mcp.odd.old": ""}
     assert "have changed" in McpServer.objects.get().problem
     assert AuditEntry.objects.filter(action="mcp_server.distrusted").count() == 2
 
