@@ -23,7 +23,7 @@ def note_secret(value: str) -> None:
 
 
 @lru_cache(maxsize=64)
-def _spellings(values: frozenset[str]) -> re.Pattern[str]:
+def _spellings(values: frozenset[str]) -> frozenset[str]:
     spellings = set()
     for value in values:
         if len(value) >= MIN_LENGTH:
@@ -31,13 +31,18 @@ def _spellings(values: frozenset[str]) -> re.Pattern[str]:
             spellings |= {value, quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1], encoded}
             # A tool may number or indent the lines of a key.
             spellings.update(line for line in map(str.strip, value.splitlines()) if len(line) >= _MIN_LINE_LENGTH)
-    return re.compile("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)")
+    return frozenset(spellings)
+
+
+@lru_cache(maxsize=64)
+def _any_of(texts: frozenset[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)")
 
 
 def mask(text: str, values: Iterable[str]) -> str:
     """Masks each value as it is, and as a URL, JSON or base64 spells it, and each long line of it."""
     values = frozenset(values)
-    return _spellings(values).sub(MASK, text) if values else text
+    return _any_of(_spellings(values)).sub(MASK, text) if values else text
 
 
 def mask_data(data: Any, values: frozenset[str]) -> Any:
@@ -51,23 +56,24 @@ def mask_data(data: Any, values: frozenset[str]) -> Any:
 
 
 class Masker:
-    """Puts the names of granted secrets in place of their values, in text that may arrive in pieces."""
+    """Masks text that may arrive in pieces. A granted secret's name takes the place of its value."""
 
-    def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._names = {value: name for name, value in secrets.items() if value}
-        self._pattern = re.compile("|".join(map(re.escape, sorted(self._names, key=len, reverse=True))) or "(?!)")
+    def __init__(self, granted: Mapping[str, str], concealed: frozenset[str] = frozenset()) -> None:
+        self._masks = dict.fromkeys(_spellings(concealed.union(granted.values())), MASK)
+        self._masks |= {value: f"[secret {name}]" for name, value in granted.items() if value}
+        self._pattern = _any_of(frozenset(self._masks))
         self._held = ""
 
     def feed(self, text: str, *, final: bool = False) -> str:
         """An end that could be the start of a secret is held back until the next piece."""
-        if not self._names:
+        if not self._masks:
             return text
         text, position, pieces = self._held + text, 0, []
         hold = len(text) if final else self._unfinished(text, 0)
         for match in self._pattern.finditer(text):
             if match.start() >= hold:
                 break
-            pieces += [text[position : match.start()], f"[secret {self._names[match[0]]}]"]
+            pieces += [text[position : match.start()], self._masks[match[0]]]
             position = match.end()
             if position > hold:
                 hold = self._unfinished(text, position)
@@ -77,7 +83,7 @@ class Masker:
     def _unfinished(self, text: str, start: int) -> int:
         starts = (
             index
-            for value in self._names
+            for value in self._masks
             for index in range(max(start, len(text) - len(value) + 1), len(text))
             if text[index] == value[0] and value.startswith(text[index:])
         )

@@ -153,11 +153,12 @@ def execute(tool: Tool, arguments: dict[str, Any], context: ToolContext) -> Tool
     """Run the tool between its hooks. A failure is a result too."""
     context.sandbox = context.sandbox.model_copy(update=_lower_limits(tool, context))
     passwords = (database.password for database in context.connections.values())
-    secrets, show = context.concealed.union(context.secrets.values(), passwords), context.on_output
+    context.concealed = secrets = context.concealed.union(context.secrets.values(), passwords)
+    show = context.on_output
     context.on_output = lambda text: show(mask(text, secrets))
     result = _before(tool, arguments, context) or _after(tool, arguments, context, _run(tool, arguments, context))
     context.on_output = show
-    text = mask(Masker(context.secrets).feed(result.text, final=True), secrets)
+    text = Masker(context.secrets, secrets).feed(result.text, final=True)
     return replace(
         result,
         text=output.cap(context.session_id, text),

@@ -83,7 +83,7 @@ def install_command(context: ToolContext, installer: Installer) -> list[str]:
 def _absent_programs(context: ToolContext, names: set[str]) -> set[str]:
     if not names:
         return set()
-    quiet = replace(context, on_output=lambda text: None)
+    quiet = replace(context, concealed=frozenset(), on_output=lambda text: None)
     listing = "".join(f"{name}\n" for name in sorted(names))
     answer = run_command(quiet, ["/bin/sh", "-c", LIST_ABSENT], stdin=listing, timeout=30, read_only=True)
     if not answer.success:

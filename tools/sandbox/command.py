@@ -65,7 +65,7 @@ class Command:
         self._timeout = timeout
         self._max_streamed = max_streamed
         self._capture = Capture(context.session_id)
-        self._masker = Masker(context.secrets)
+        self._masker = Masker(context.secrets, context.concealed)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._proxy: proxy.Proxy | None = None
         self._report = b""

@@ -91,6 +91,17 @@ def test_a_secret_is_masked_in_the_part_that_is_left_out(context):
     assert "9000\n[secret TOKEN]\n1\n" in kept
 
 
+def test_no_part_of_an_ungranted_secret_shows_where_output_is_cut_or_streamed(context):
+    context.concealed = frozenset({"hunter2-value"})
+    streamed = []
+    context.on_output = streamed.append
+    filler = f"printf %{output.SHOWN_AT_EACH_END - 6}s ''"
+    text = sh(context, f"{filler}; printf hunter2; sleep 0.1; echo -value; seq 9000").text
+    kept = output.read_kept(context.session_id, re.search(r'output="(\w+)"', text)[1])
+    assert "[secret]\n1\n" in kept
+    assert "hunter" not in text + kept + "".join(streamed)
+
+
 @pytest.mark.parametrize("name", ["memory_mb", "cpu_seconds", "disk_mb"])
 def test_the_highest_limit_works_and_a_higher_one_is_refused(context, name):
     limits(context, **{name: HIGHEST_LIMIT})
