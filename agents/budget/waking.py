@@ -33,3 +33,10 @@ def resume_funded_runs() -> None:
             with changing(run_id) as run:
                 if run.status == RunStatus.PAUSED and run.waiting_for == "budget":
                     queue(run, "there is money again")
+
+
+def try_a_cheaper_model(runs: QuerySet[Run]) -> None:
+    """What is left may pay for the model that they have now. If not, they only pause again."""
+    for run_id in (runs & held_runs()).filter(status=RunStatus.PAUSED).values_list("id", flat=True):
+        Budget.objects.filter(agent=root_of(run_id)[1]).update(empty_since=None)
+        resume_funded_runs()

@@ -11,7 +11,7 @@ from agents.budget.reservations import used_by_failure
 from agents.events import emit
 from agents.lifecycle import RunStatus
 from agents.model_access import provider_at
-from agents.providers.base import Fault, ProviderError, Reply, Request
+from agents.providers.base import Fault, ProviderError, Reply, Request, Stop
 from agents.providers.catalogue import estimate_tokens, max_output_tokens
 from agents.runtime import limits
 from agents.runtime.billing import next_look
@@ -31,6 +31,8 @@ class ModelCall(Step[Reply | ProviderError]):
     status = RunStatus.THINKING
     cause = "calling the model"
     is_progress = True
+    # A reply that was cut off is of use, because the model can be told to go on.
+    can_be_continued = False
 
     def model_for(self, state: RunState) -> str:
         return state.model
@@ -87,6 +89,8 @@ class ModelCall(Step[Reply | ProviderError]):
         run.failed_attempts = 0
         run.input_tokens += outcome.usage.input_tokens
         run.output_tokens += outcome.usage.output_tokens
+        if outcome.stop == Stop.MAX_TOKENS and not (self.ticket.fit.whole or self.can_be_continued):
+            return None  # Only the money cut it off. It is asked for again, which waits for more or ends the run.
         return self.receive(state, outcome)
 
     def abandon(self, state: RunState, why: str) -> Rest | End | None:

@@ -46,6 +46,8 @@ def answer(state: RunState) -> str | None:
 
 
 class Think(ModelCall):
+    can_be_continued = True
+
     def compose(self, state: RunState) -> Request:
         prefix, session, behavior = current_prefix(state), state.session, state.profile.behavior
         self.deltas = Deltas(state.run.id)

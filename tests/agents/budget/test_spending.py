@@ -8,6 +8,7 @@ from django.db.models.functions import Now
 from agents.actions import budgets, pools
 from agents.actions.agents import update_agent
 from agents.actions.runs import start_run
+from agents.actions.sessions import update_session
 from agents.budget import money, reservations
 from agents.budget.prices import listed
 from agents.errors import Conflict, Forbidden, Invalid
@@ -19,6 +20,7 @@ from tests.agents.budget.conftest import MODEL
 from tests.agents.budget.support import amounts, costing, entries, listing, unspent
 from tests.support.runs import calls, reaches
 from tests.support.scripted_model import call, script
+from tests.support.scripted_model.server import Handler
 from tests.support.stack import wait_for
 
 
@@ -164,6 +166,34 @@ def test_a_cheaper_model_resumes_what_the_allowance_had_paused(admin, funded, pe
 
     pools.set_price(admin, "anthropic/scripted", input="0", output="0.1")
     update_agent(admin, agent, model="anthropic/scripted")
+    worker.work()
+
+    assert reaches(run, "completed")
+
+
+def test_so_does_a_cheaper_model_for_the_session(admin, funded, perform, worker):
+    run = perform(funded("0.01"), "Hello")
+
+    pools.set_price(admin, "anthropic/scripted", input="0", output="0.1")
+    update_session(admin, run.session, model_override="anthropic/scripted")
+    worker.work()
+
+    assert reaches(run, "completed", "paused").result == "Hello"
+
+
+def test_a_check_that_the_last_money_cut_off_is_made_again_after_a_top_up(
+    admin, funded, perform, worker, model_server, monkeypatch
+):
+    def cut_off(handler, messages, schema):
+        return whole(handler, messages, schema) | costing("0.04", text='{"findings": [', stop="max_tokens")
+
+    whole = Handler.structured_turn
+    with monkeypatch.context() as patch:
+        patch.setattr(Handler, "structured_turn", cut_off)
+        run = perform(agent := funded("0.05"), "Hello", criteria=["It greets"])
+    assert (run.status, run.waiting_for) == ("paused", "budget")
+
+    budgets.top_up(admin, agent, "1")
     worker.work()
 
     assert reaches(run, "completed")
