@@ -97,6 +97,9 @@ def task_key(run: Run) -> str:
 
 
 def describe(call: Execution) -> str:
+    # A quoted note would be recalled after a person had it forgotten.
+    if call.tool_id == "memory.save":
+        return call.tool_id
     arguments = call.input if isinstance(call.input, dict) else {"input": call.input}
     telling = next((arguments[name] for name in TELLING_ARGUMENTS if name in arguments), arguments)
     shown = telling if isinstance(telling, str) else json.dumps(telling, ensure_ascii=False)

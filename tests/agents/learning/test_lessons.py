@@ -1,6 +1,7 @@
 import pytest
 from django.contrib.auth.models import User
 
+from agents.actions.memories import forget_note
 from agents.actions.ratings import rate_execution, rate_run
 from agents.errors import Conflict, Forbidden, Invalid
 from agents.learning.digest import Digests, digest
@@ -38,6 +39,14 @@ def test_the_reason_of_a_denial_is_a_lesson(admin, agent, ask, worker, recalled)
     Digests().step()
     ask(agent, "Tidy up the exports again")
     assert "admin denied file.delete `export.csv`. Their reason: Finance keeps exports for seven years." in recalled()
+
+
+def test_no_experience_keeps_a_note_that_was_forgotten(admin, agent, ask):
+    ask(agent, TASK, call("memory.save", content="Dana earns 91,000."), MISTAKE[1])
+    forget_note(admin, agent.memory, "MEMORY.md")
+    assert [str(experience) for experience in Experience.objects.all()] == [
+        "The run completed. Steps that worked: memory.save, file.read `export.csv`."
+    ]
 
 
 def test_a_run_is_learnt_from_once_and_only_after_it_ended(agent, perform):
