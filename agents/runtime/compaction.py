@@ -19,6 +19,7 @@ from agents.runtime.model_calls import ModelCall, side_model
 from agents.runtime.prompt import current_prefix
 from agents.runtime.state import RunState
 from agents.runtime.steps import Leash, Step
+from agents.strategies.progress import Progress
 from memory.folder import NoteError
 from memory.notes import save_note
 
@@ -140,6 +141,8 @@ class Compact(ModelCall):
         said = run.messages.filter(id__lte=self.last_id, kind__in=[Message.Kind.TASK, Message.Kind.STEER])
         if words := [message.text for message in said.order_by("id")]:
             parts.append(Text("The task, word for word:\n\n" + "\n\nThen:\n\n".join(words)))
+        briefs = run.messages.filter(id__lte=self.last_id, id__in=Progress.of(run).briefs_in_force()).order_by("id")
+        parts += [Text(f"You were then told:\n\n{shorten(brief.text, self.budget)}") for brief in briefs]
         message = session.messages.create(run=run, role="user", kind=Message.Kind.SUMMARY, content=encode_parts(parts))
         session.context_from, session.thinking_from = self.last_id + 1, message.id
         session.save(update_fields=["context_from", "thinking_from"])

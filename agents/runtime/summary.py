@@ -1,11 +1,12 @@
-"""An account of what a run did, drawn from its executions and from nothing that the model claims."""
+"""An account of what a run and its children did, drawn from their executions and from nothing that the model claims."""
 
 from collections import Counter
 
 from agents.lifecycle import RunStatus
-from agents.models import AutonomyLevel, Run
+from agents.models import AutonomyLevel, Execution, Run
 from agents.runtime.state import RunState
 from agents.runtime.steps import End
+from agents.strategies.evidence import family_of
 
 MOST_NAMED = 20
 OUTCOMES = {"completed": "succeeded", "failed": "failed", "cancelled": "refused", "pending": "not run"}
@@ -21,9 +22,9 @@ def account_of(run: Run) -> str:
     calls: dict[str, Counter[str]] = {}
     files: dict[str, None] = {}
     hosts: dict[str, None] = {}
-    for tool, status, changes, reached in run.executions.order_by("id").values_list(
-        "tool_id", "status", "changes", "hosts"
-    ):
+    # What another agent did for it is for those who may see that agent.
+    executions = Execution.objects.filter(task__in=family_of(run.id), agent_id=run.agent_id).order_by("id")
+    for tool, status, changes, reached in executions.values_list("tool_id", "status", "changes", "hosts"):
         calls.setdefault(tool, Counter())[OUTCOMES.get(status, status)] += 1
         files |= dict.fromkeys(change["path"] for change in changes or ())
         hosts |= dict.fromkeys(reached or ())

@@ -25,11 +25,11 @@ def step_for(state: RunState, progress: Progress) -> Step | None:
         wanted = state.profile.behavior.goal_tracking or state.run.strategy == "iterative"
         fresh = not (progress.is_part or progress.plan or state.run.steps)
         return DefineGoal(the_task(state), the_conversation(state)) if wanted and fresh else None
-    if not progress.goal_told:
-        progress.goal_told = True
+    if not progress.goal_message:
         lines = [criterion.text for criterion in goal.criteria]
         lines += [f"This command exits with 0: {goal.check}"] if goal.check else []
         state.tell_model("When you have answered, your work is checked against this:\n- " + "\n- ".join(lines))
+        progress.goal_message = state.history.entries[-1][0]
         report(state, goal, 0)
     return None
 

@@ -73,7 +73,8 @@ class Progress(BaseModel):
     reviews: dict[int, bool] = {}
 
     goal: Goal | None = None
-    goal_told: bool = False
+    # The id of the message that told the model its goal.
+    goal_message: int = 0
     checking: Checking = Checking()
     iteration: int = 1
     # `Run.steps` when the goal's progress was last estimated, and the last execution that was reflected on.
@@ -88,6 +89,11 @@ class Progress(BaseModel):
             for step in progress.plan.having("pending", "running"):
                 step.status = "cancelled"
         return progress
+
+    def briefs_in_force(self) -> list[int]:
+        """The ids of the messages that say what the model is to do now, beside the task."""
+        steps = self.plan.having("running") if self.plan else []
+        return [each for each in (self.goal_message, *(step.first_message for step in steps)) if each]
 
     def stored(self) -> dict[str, object]:
         return storable(self.model_dump(mode="json", exclude_defaults=True))

@@ -165,3 +165,22 @@ def test_the_model_cannot_approve_a_plan_itself(agent, perform):
     run = perform(agent, call("plan.approve", goal="Mine", steps=[{"id": "a", "description": "All"}]), "Done.")
 
     assert [execution.verdict for execution in calls(run)] == ["deny"]
+
+
+def test_the_step_and_the_goal_outlast_a_compaction(make_agent, perform, model_server):
+    full = {"tools": [call("file.list")], "usage": {"input_tokens": 25_000}}
+    model_server.answer("PlanDraft", plan(step("a", full)))
+    agent = make_agent(behavior={"context_window": 30_000, "max_steps": 2})
+
+    run = perform(agent, strategy="planned", criteria=["No test was changed"])
+
+    summary = run.messages.get(kind="summary").text
+    assert "Do only this step" in summary and "No test was changed" in summary
+
+
+def test_the_summary_of_a_parallel_run_tells_what_its_steps_did(make_agent, perform, model_server):
+    model_server.answer("PlanDraft", plan(step("a", call("file.write", path="a.txt", content="42"))))
+
+    run = perform(make_agent(autonomy_level="fully_autonomous"), strategy="parallel")
+
+    assert run.summary == "file.write: 1 succeeded\nChanged: a.txt"
