@@ -82,8 +82,6 @@ class Gather(Step[Gathered]):
         run = state.run
         if self.branch and outcome.branch_columns:
             Branch.objects.filter(id=self.branch.id).update(**storable(outcome.branch_columns))
-        # A run that was paused just here gathers again when it goes on.
-        run.outputs.all().delete()
         for path, content in outcome.files.items():
             Output.objects.create(run=run, path=storable_text(path), size=len(content), content=content)
         if outcome.problem:

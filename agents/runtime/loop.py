@@ -62,7 +62,7 @@ def advance(hold: Hold, performed: Performed | None) -> tuple[Step, int] | None:
             bug = f"Krebs met an internal error ({type(error).__name__}). The worker's log has the details."
 
 
-def record(state: RunState, performed: Performed) -> Rest | End | None:
+def record(state: RunState, performed: Performed) -> Next | None:
     run, step = state.run, performed.step
     run.recorded += 1
     run.active_seconds += performed.seconds
@@ -72,6 +72,9 @@ def record(state: RunState, performed: Performed) -> Rest | End | None:
         instead = step.abandon(state, performed.abandoned)
     else:
         instead = step.record(state, performed.outcome.result())
+    # An end outranks a pause: nothing would bring it back when the run is resumed.
+    if isinstance(instead, End) and run.requested != Run.Request.CANCEL:
+        return instead if isinstance(step, finishing.Gather) else finishing.before_ending(state, instead)
     return None if run.requested else instead
 
 
@@ -96,14 +99,13 @@ def choose(state: RunState, leaving: bool, bug: str) -> Next:
 
 def begin(state: RunState, chosen: Next) -> Step | None:
     if isinstance(chosen, Step):
-        instead = chosen.begin(state)
-        if instead is None:
-            if chosen.status != RunStatus.WAITING:
-                state.run.waiting_for = ""
-            if state.run.status != chosen.status:
-                transition(state.run, chosen.status, chosen.cause)
-            return chosen
-        chosen = instead
+        if instead := chosen.begin(state):
+            return begin(state, finishing.before_ending(state, instead))
+        if chosen.status != RunStatus.WAITING:
+            state.run.waiting_for = ""
+        if state.run.status != chosen.status:
+            transition(state.run, chosen.status, chosen.cause)
+        return chosen
     if isinstance(chosen, Rest):
         rest(state, chosen)
     else:

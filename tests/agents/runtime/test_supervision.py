@@ -9,7 +9,7 @@ from agents.actions.memories import create_memory
 from agents.actions.runs import cancel_run, pause_run, resume_run, send_message, start_run
 from agents.errors import Conflict
 from agents.lifecycle import AGENT_MOVES, AgentState
-from agents.models import Agent, Run
+from agents.models import Agent, Reservation, Run
 from agents.runtime import sweeper
 from tests.support.runs import approve, calls, pending, reaches, results_read
 from tests.support.scripted_model import call, script
@@ -62,6 +62,15 @@ def test_a_run_is_paused_between_steps_and_resumed(admin, agent, working):
     resume_run(admin, run)
 
     assert (reaches(run, "completed").result, run.steps) == ("Done.", 2)
+
+
+def test_a_pause_does_not_turn_a_refusal_into_an_answer(admin, agent, working):
+    run = start_run(admin, agent, script({"text": "No.", "stop": "refusal", "delay": 1}))
+    wait_for(Reservation.objects.exists)
+
+    pause_run(admin, run)
+
+    assert "declined" in reaches(run, "failed", "paused").error
 
 
 def test_a_paused_agent_holds_back_even_an_approved_call(admin, agent, perform, worker):
