@@ -5,7 +5,8 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from agents.undo.changes import Work, net_changes, snapshot_before
+from agents.undo.changes import Work, snapshot_before
+from agents.undo.closing import with_closing_commit
 from agents.undo.effects import lasting_effects
 from tools import snapshots
 from tools.snapshots import LeftOut, UndoPlan
@@ -33,9 +34,8 @@ def preview_of(work: Work, *, keep_conflicts: bool = False) -> UndoPreview:
     calls = work.calls(with_undos=True)
     writers = work.here(calls)
     earlier = list(filter(None, map(snapshot_before, writers)))
-    plan = snapshots.plan_undo(
-        work.context, net_changes(writers), keep_conflicts=keep_conflicts, since=next(iter(earlier), None)
-    )
+    changes = with_closing_commit(work, writers)
+    plan = snapshots.plan_undo(work.context, changes, keep_conflicts=keep_conflicts, since=next(iter(earlier), None))
     named = {obstacle.path for obstacle in plan.not_covered}
     left_out = {item.path: item for taken in (*earlier, plan.snapshot) for item in taken.left_out}
     unnamed = [item for path, item in left_out.items() if path not in named]

@@ -8,9 +8,11 @@ from django.utils import timezone
 from agents.actions.agents import update_agent
 from agents.actions.attachments import with_attachments
 from agents.actions.runs import start_run
+from agents.actions.undo import undo
 from agents.branches import remove_idle_clones
 from agents.errors import Invalid
 from agents.models import Branch, Run
+from agents.undo.changes import Work
 from tests.support.repository_fixtures import TOKEN, git
 from tests.support.runs import approve, calls, deny, pending
 from tests.support.scripted_model import call, script
@@ -71,6 +73,42 @@ def test_a_run_works_in_a_clone_and_ends_with_a_patch_that_applies(fixer, perfor
     assert (repository / "logo.bin").read_bytes() == b"\0\xff"
 
 
+def test_a_diff_that_the_answer_quotes_is_not_applied_with_the_patch(fixer, perform, repository):
+    answer = "Fixed.\n\n---\n\n```diff\ndiff --git a/x b/x\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\n```\n\nThat is all."
+    run = perform(fixer, FIX, answer)
+    git(repository, "am", input=bytes(run.outputs.get().content))
+    assert git(repository, "log", "-1", "--format=%b").split() == answer.split()
+    assert git(repository, "show", "--format=", "--name-only") == "src/shop.py"
+
+
+def test_a_partial_clone_on_a_branch_named_krebs_is_cloned(make_agent, perform, repository, tmp_path):
+    git(repository, "commit", "-am", "Second version")
+    git(repository, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "--filter=blob:none", repository.as_uri(), "partial")
+    git(tmp_path / "partial", "checkout", "-b", "krebs")
+    run = perform(make_agent(workspace=str(tmp_path / "partial"), behavior={"own_branch": True}), FIX)
+    assert (run.error, run.branch.base_branch, len(run.branch.commits)) == ("", "krebs", 1)
+
+
+def test_undoing_a_run_takes_back_its_closing_commit_unless_more_work_followed(fixer, perform, admin, worker):
+    def state_after_undoing(run):
+        started, _ = undo(admin, Work(run))
+        worker.work()
+        git(clone, "fsck", "--strict")
+        return started, git(clone, "rev-list", "--count", f"{run.branch.base}.."), git(clone, "status", "--porcelain")
+
+    run = perform(fixer, sh("echo Fixed > NEWS && git add NEWS"), FIX)
+    clone = run.branch.clone.root
+    undone, *state = state_after_undoing(run)
+    assert state == ["0", ""]
+    assert undo(admin, Work(run))[0] is None
+    assert state_after_undoing(Run.objects.get(id=undone.id))[1:] == ("1", "")
+
+    second = perform(fixer, call("file.write", path="second", content="2"), session=run.session)
+    perform(fixer, call("file.write", path="third", content="3"), session=run.session)
+    assert state_after_undoing(second)[1:] == ("3", "D second")
+
+
 def test_children_and_follow_ups_share_the_clone_and_other_sessions_do_not(fixer, perform, repository):
     first = perform(fixer, call("agent.delegate", task=script(FIX, "Fixed.")), "Done.")
     assert first.children.get().branch == first.branch
@@ -125,6 +163,21 @@ def test_set_up_runs_once_a_session_and_the_test_command_is_used(fixer, perform,
     assert (failed.status, failed.steps) == ("failed", 0) and "no compiler" in failed.error
     with pytest.raises(Invalid, match="Name <name@"):
         update_agent(admin, fixer, behavior={"commit_author": "Bot <nowhere"})
+
+
+@pytest.mark.parametrize(
+    ("turns", "error"),
+    [
+        ([FIX, {"errors": [{"status": 400}]}], "A scripted error"),
+        ([{"tools": [FIX], "usage": {"input_tokens": 100_000}}], "max_tokens_per_task"),
+    ],
+)
+def test_a_run_that_fails_at_a_model_call_still_gets_its_commit(fixer, perform, admin, turns, error):
+    update_agent(admin, fixer, behavior={"max_tokens_per_task": 100_000})
+    run = perform(fixer, *turns)
+
+    assert run.status == "failed" and error in run.error
+    assert "+    return sum(prices)\n" in run.branch.diff and run.outputs.count() == 1
 
 
 def test_a_folder_that_is_no_repository_is_named(fixer, perform, repository):

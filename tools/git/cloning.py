@@ -23,13 +23,17 @@ printf '%s\n' "$base" "$(git branch --show-current)" "$(git config --get remote.
 
 rm -rf "$clone/.git"
 export clone upload='git -c safe.directory="*" upload-pack'
-git clone --quiet --bare --no-local --upload-pack "$upload" . "$clone/.git"
+# A partial clone lacks the files of earlier commits, and there is no network to fetch them.
+depth=$(git config --get-regexp '^remote\..*\.promisor$' true >/dev/null && echo --depth=1 || true)
+git clone --quiet --bare --no-local $depth --upload-pack "$upload" . "$clone/.git"
 mkdir -p "$clone/.git/info"
 { cat .git/info/exclude 2>/dev/null || true; printf '\n/attachments/\n__pycache__/\n'; } > "$clone/.git/info/exclude"
 export original=$PWD
 cd "$clone"
 git config core.bare false
 git config --remove-section remote.origin
+# A branch named krebs would leave no room for krebs/anything.
+git update-ref -d "refs/heads/${branch%/*}"
 git checkout --quiet --force -B "$branch" "$base"
 # Git cannot write to a hidden file, and `git stash` or `git reset --hard` would stop there.
 git ls-files -z ':(attr:filter=hidden)' | git update-index -z --skip-worktree --stdin

@@ -5,6 +5,7 @@ whose ids prove their content, and all that people see is worked out from those 
 """
 
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from tools.sandbox import exchange
 from tools.sandbox.folders import temporary_folder
 
 MOST_COMMITS = 250
+ENDS_A_MESSAGE = re.compile(rb"^(?=---\s|diff -|Index: |From .*\d:\d\d:\d\d)", re.MULTILINE)
 EXPORT = r"""
 base=$1 message=$2 out=$3 mode=$4
 if [ "$mode" = trial ]; then
@@ -71,8 +73,13 @@ class Commits:
         return self.repository.git("diff", self.base, self.head).decode(errors="replace")
 
     def patch(self) -> bytes:
-        """For `git am`."""
-        return self.repository.git("format-patch", "--stdout", "--no-signature", f"{self.base}..{self.head}")
+        """For `git am`, which would apply a diff that a message quotes. So such lines are indented."""
+        commits = f"{self.base}..{self.head}"
+        patch = self.repository.git("format-patch", "--stdout", "--no-signature", commits)
+        for mail in self.repository.git("log", "--reverse", "-z", "--format=email", commits).split(b"\0"):
+            _, gap, body = mail.partition(b"\n\n")
+            patch = patch.replace(gap + body, gap + ENDS_A_MESSAGE.sub(b" ", body), 1)
+        return patch
 
     @cached_property
     def whole_text(self) -> str:
