@@ -1,10 +1,12 @@
 """Text from people, models and tools as HTML in which it stays text."""
 
+import posixpath
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
+from urllib.parse import quote, unquote
 
 import nh3
 from django.utils.html import escape
@@ -23,6 +25,8 @@ UNUSUAL = re.compile(r"[^\t\n -~]")
 # Letters and marks by category, which all the same draw nothing.
 BLANK = re.compile(r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+# A link with no scheme that starts at no root, such as reports/q4.md#totals.
+FILE_LINK = re.compile(r"([^:/?#]+(?:/[^?#]*)?)(?:[?#].*)?")
 TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 
 
@@ -101,10 +105,26 @@ def diff_size(text: str) -> SafeString:
     return mark_safe(f'<span class="diff-size"><b class="good">+{added}</b> <b class="bad">−{removed}</b></span>')
 
 
-def image_as_link(renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str:
+def aimed(link: Token, address: object, shown_at: str) -> str:
+    """The opening tag of a link. One to a file leads to the page that shows it, or nowhere if there is none."""
+    if file := FILE_LINK.fullmatch(str(address)):
+        if not shown_at:
+            return "<a>"
+        page, _, own_path = shown_at.partition("?path=")
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(own_path), unquote(file[1])))
+        address = f"{page}?path={quote(path, errors='replace')}"
+    title = f' title="{escape(link.attrs["title"])}"' if "title" in link.attrs else ""
+    return f'<a href="{escape(address)}"{title}>'
+
+
+def link_open(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: dict[str, str]) -> str:
+    return aimed(tokens[index], tokens[index].attrs["href"], env["shown_at"])
+
+
+def image_as_link(renderer: Any, tokens: Sequence[Token], index: int, options: Any, env: dict[str, str]) -> str:
     """Loading a picture would send its address, and whatever a model put into it, to another host."""
     image = tokens[index]
-    return f'<a href="{escape(image.attrs["src"])}">{escape(image.content or "picture")}</a>'
+    return f"{aimed(image, image.attrs['src'], env['shown_at'])}{escape(image.content or 'picture')}</a>"
 
 
 def table_cell(renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str:
@@ -117,6 +137,7 @@ def fence(renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -> str:
 
 
 PARSER = MarkdownIt("js-default", {"breaks": True})
+PARSER.add_render_rule("link_open", link_open)
 PARSER.add_render_rule("image", image_as_link)
 PARSER.add_render_rule("th_open", table_cell)
 PARSER.add_render_rule("td_open", table_cell)
@@ -130,6 +151,7 @@ CLEANER = nh3.Cleaner(
 )
 
 
-def markdown(text: str) -> SafeString:
-    html = code(text) if len(text) > LONGEST_MARKDOWN else CLEANER.clean(PARSER.render(text))
+def markdown(text: str, shown_at: str = "") -> SafeString:
+    """`shown_at` is the page that shows the files beside this text, with `?path=` and its own path if it is one."""
+    html = code(text) if len(text) > LONGEST_MARKDOWN else CLEANER.clean(PARSER.render(text, {"shown_at": shown_at}))
     return mark_safe(f'<div class="prose">{html}</div>')

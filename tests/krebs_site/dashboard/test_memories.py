@@ -47,6 +47,12 @@ def test_a_person_writes_finds_and_forgets_a_note_and_adds_a_skill(admin, agent,
     expect(page.get_by_role("button", name="Switch on report")).to_be_visible()
 
 
+def test_notes_link_to_each_other(site, agent):
+    write(agent.memory, {"team/index.md": "[Billing](billing.md)"})
+    url = f"/memories/{agent.memory_id}/note/"
+    assert f'href="{url}?path=team/billing.md"' in site.get(url, {"path": "team/index.md"}).text
+
+
 def test_the_page_shows_progress_and_says_why_things_do_not_work(site, agent):
     memory, url = agent.memory, f"/memories/{agent.memory_id}/"
     write(memory, {"a.md": "walrus", "b.md": "walrus".encode("utf-16")})

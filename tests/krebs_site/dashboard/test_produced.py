@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from agents.actions.agents import update_agent
+from krebs_site.dashboard.shell.markup import markdown
 from tests.support.scripted_model import call
 
 CLEAN = [["item", "note"], ["Pen", "blue, fine"], ["Café", "2"]]
@@ -33,6 +34,19 @@ def test_a_file_is_served_as_the_run_left_it_and_no_other_is(admin, client, agen
     update_agent(admin, agent, permissions={"forbidden_paths": ["out"]})
     for path in ("private.txt", "../private.txt", "", "out/a b#.md"):
         assert client.get(f"/runs/{run.id}/files/download/", {"path": path}).status_code == 404
+
+
+def test_a_link_to_a_file_leads_to_the_page_that_shows_it(client, agent, perform):
+    report = call("file.write", path="out/q4.md", content="![Sales](<by month.png>) [Data](../data.csv#L2)")
+    run = perform(agent, report, "See [the report](./out/q4.md), and [its source](https://example.org/a.md).")
+    files = f'href="/agents/{agent.id}/files/?path='
+
+    answer = client.get(run.get_absolute_url()).text
+    assert f'{files}out/q4.md"' in answer and 'href="https://example.org/a.md"' in answer
+    for page in (f"/runs/{run.id}/files/view/", f"/agents/{agent.id}/files/"):
+        shown = client.get(page, {"path": "out/q4.md"}).text
+        assert f'{files}out/by%20month.png"' in shown and f'{files}data.csv"' in shown
+    assert "href" not in markdown("[No page shows it](out/q4.md)")
 
 
 def test_tables_are_previewed_however_they_were_saved(client, agent, perform):
