@@ -104,6 +104,7 @@ def test_an_auditor_reads_and_changes_nothing(console, agent):
     assert "It asks before dangerous calls" in client.get(page_of(agent)).text
     assert ".git/hooks" in client.get("/admin/agents/baseline/", follow=True).text
     assert 'href="/admin/"' in client.get("/runs/").text
+    assert 'href="/people/"' not in client.get("/admin/").text
     assert client.get("/admin/agents/lane/").status_code == 200
     assert client.post("/admin/agents/lane/main/change/", {"limit": 1}).status_code == 403
     assert client.post(page_of(agent), fields_of(console.get(page_of(agent)))).status_code == 403
