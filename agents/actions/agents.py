@@ -14,14 +14,13 @@ from agents.actions.policies import change_policy, save_policy
 from agents.actions.workspaces import choose_workspace
 from agents.announcements import announce_change
 from agents.behavior import Behavior, Limits
-from agents.budget.waking import resume_funded_runs
-from agents.commits import after_commit
+from agents.budget.waking import try_cheaper_calls
 from agents.errors import Conflict, Invalid, validating
 from agents.inputs import refuse_unknown, require_choice, texts
 from agents.judging import INTERNAL_TOOLSET
 from agents.learning.access import require_operator
 from agents.lifecycle import AgentState
-from agents.models import Agent, Budget
+from agents.models import Agent
 from agents.policies import Document
 from agents.policy_drafts import default_document, draft, is_looser
 from memory.models import Memory
@@ -78,9 +77,7 @@ def update_agent(actor: Actor, agent: Agent, *, workspace: Workspace | str | Non
     if changed := {name: value for name, value in description(agent).items() if value != before[name]}:
         audit.record(actor, "agent.change", agent, {name: before[name] for name in changed}, changed, agent=agent)
     if changed.keys() & {"model", "behavior"}:
-        # What is left may pay for a cheaper call. If not, the runs only pause again.
-        Budget.objects.filter(agent=agent).exclude(empty_since=None).update(empty_since=None)
-        after_commit(resume_funded_runs)
+        try_cheaper_calls({agent.id})
     announce_change("agents", agent.id)
     return agent
 

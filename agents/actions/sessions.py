@@ -12,7 +12,7 @@ from django.utils import timezone
 from agents import audit
 from agents.access import Actor, require_role
 from agents.actions.providers import checked_model, try_again_now
-from agents.budget.waking import try_a_cheaper_model
+from agents.budget.waking import payers_of_paused, try_cheaper_calls
 from agents.commits import after_commit
 from agents.errors import Conflict, Invalid
 from agents.events import changing
@@ -71,7 +71,8 @@ def tell_live_runs(session: Session) -> None:
         with changing(run_id):  # That raises its revision, and its holder reads the session again.
             pass
     try_again_now(live)
-    try_a_cheaper_model(live)
+    if payers := payers_of_paused(live):
+        try_cheaper_calls(payers)
 
 
 def import_session(actor: Actor, agent: Agent, content: bytes, *, key: str = "") -> Session:

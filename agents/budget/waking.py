@@ -6,6 +6,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from agents.budget.caps import root_of
+from agents.commits import after_commit
 from agents.events import changing
 from agents.lifecycle import RunStatus
 from agents.models import Budget, Run
@@ -35,8 +36,12 @@ def resume_funded_runs() -> None:
                     queue(run, "there is money again")
 
 
-def try_a_cheaper_model(runs: QuerySet[Run]) -> None:
-    """What is left may pay for the model that they have now. If not, they only pause again."""
-    for run_id in (runs & held_runs()).filter(status=RunStatus.PAUSED).values_list("id", flat=True):
-        Budget.objects.filter(agent=root_of(run_id)[1]).update(empty_since=None)
-        resume_funded_runs()
+def payers_of_paused(runs: QuerySet[Run]) -> set[UUID]:
+    paused = (runs & held_runs()).filter(status=RunStatus.PAUSED)
+    return {root_of(run_id)[1] for run_id in paused.values_list("id", flat=True)}
+
+
+def try_cheaper_calls(payers: set[UUID]) -> None:
+    """What these agents have left may pay for a call after a change of model. If not, the runs only pause again."""
+    Budget.objects.filter(agent__in=payers).exclude(empty_since=None).update(empty_since=None)
+    after_commit(resume_funded_runs)
