@@ -2,11 +2,11 @@
 
 from collections import Counter
 
+from agents.descendants import family_of
 from agents.lifecycle import RunStatus
 from agents.models import AutonomyLevel, Execution, Run
 from agents.runtime.state import RunState
 from agents.runtime.steps import End
-from agents.strategies.evidence import family_of
 
 MOST_NAMED = 20
 OUTCOMES = {"completed": "succeeded", "failed": "failed", "cancelled": "refused", "pending": "not run"}

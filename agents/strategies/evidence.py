@@ -5,7 +5,8 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from agents.models import Confirmation, Execution, Run
+from agents.descendants import family_of
+from agents.models import Confirmation, Execution
 from agents.runtime.compaction import shorten
 
 APPROVE_PLAN = "plan.approve"
@@ -17,14 +18,6 @@ REFUSED = (
     | Q(output__data__has_key="refused_hosts")
 )
 SHORTEST_ACCOUNT = 400
-
-
-def family_of(run_id: UUID) -> list[UUID]:
-    """A run and all its descendants."""
-    family, generation = [run_id], [run_id]
-    while generation := list(Run.objects.filter(parent__in=generation).values_list("id", flat=True)):
-        family += generation
-    return family
 
 
 def calls_under(run_id: UUID) -> QuerySet[Execution]:

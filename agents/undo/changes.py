@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from django.db.models import Q
-
 from agents.access import Actor, is_administrator
+from agents.descendants import family_of
 from agents.errors import Conflict, Forbidden, Invalid
 from agents.models import Execution, Run
 from agents.profile import Profile
@@ -56,11 +55,7 @@ class Work:
         """Those that began, in the order in which they did. Writers take turns, so that is the order of changes."""
         if self.execution:
             return [self.execution] if self.execution.started_at else []
-        runs, level = [self.run.id], [self.run.id]
-        while level:
-            below = Q(parent__in=level) | Q(undoes__in=level) if with_undos else Q(parent__in=level)
-            level = list(Run.objects.filter(below).values_list("id", flat=True))
-            runs += level
+        runs = family_of(self.run.id, with_undos=with_undos)
         begun = Execution.objects.filter(task__in=runs, started_at__isnull=False)
         return list(begun.defer("input", "output").order_by("started_at", "id"))
 
