@@ -13,7 +13,6 @@ from django.db.models import Exists, F, OuterRef
 
 from memory.chunking import Passage, split_note
 from memory.folder import Note, NoteError, folder_problem, read_note, stamp_of
-from memory.keywords import add_postings, remove_postings
 from memory.models import Chunk, Memory, NoteFile
 from memory.terms import terms_of, terms_of_path
 
@@ -117,6 +116,8 @@ def move_chunks(places: Sequence[tuple[int, int, int, int]]) -> None:
 
 
 def add_chunks(memory: Memory, file: NoteFile, passages: Sequence[Passage]) -> None:
+    from memory.keywords import add_postings
+
     name = terms_of_path(file.path)
     for start in range(0, len(passages), CHUNKS_A_TRANSACTION):
         chunks = [
@@ -139,6 +140,8 @@ def with_context(terms: list[str], context: list[str]) -> list[str]:
 
 
 def remove_chunks(memory: Memory, chunks: Sequence[Chunk]) -> None:
+    from memory.keywords import remove_postings
+
     for start in range(0, len(chunks), CHUNKS_A_TRANSACTION):
         batch = chunks[start : start + CHUNKS_A_TRANSACTION]
         with transaction.atomic():

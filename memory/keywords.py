@@ -2,6 +2,8 @@
 
 PostgreSQL's own full-text ranking ignores how rare a word is, and reads a row for every match. Here a term's matches
 are packed into a few rows, so that even a common word is scored exactly, in one read. Writers hold the memory's lock.
+
+Import this module where it is used: numpy takes 6 MB in each process that loads it.
 """
 
 from collections import Counter, defaultdict

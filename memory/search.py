@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from django.db import connection
 
-from memory import keywords
 from memory.embedders import Embedder
 from memory.hits import Hit, hits
 from memory.models import Memory
@@ -69,9 +68,11 @@ def search(memory: Memory, text: str, embedder: Embedder | None, limit: int = 10
 
 def find_notes(query: Query, limit: int, *, only_related: bool = False) -> list[Hit]:
     """Best first. Without `only_related`, the nearest chunks are given however far they are."""
+    from memory import keywords
+
     limit = min(max(limit, 0), MAX_RESULTS)
     matches = keywords.match(query.memory, query.terms)
-    candidates = find_candidates(query.without(matches.common_terms), matches, limit)
+    candidates = find_candidates(query.without(matches.common_terms), matches.best(max(limit, DEPTH)), limit)
     if not candidates:
         return []
     by_words = matches.scores_of([candidate.id for candidate in candidates])
@@ -88,9 +89,8 @@ def find_notes(query: Query, limit: int, *, only_related: bool = False) -> list[
     return hits(dict(list(best.values())[:limit]))
 
 
-def find_candidates(query: Query, matches: keywords.Matches, limit: int) -> list[Candidate]:
+def find_candidates(query: Query, matching: list[int], limit: int) -> list[Candidate]:
     """The best chunks by each method, and the neighbours of the very best."""
-    depth = max(limit, DEPTH)
     with connection.cursor() as cursor:
         cursor.execute(
             CANDIDATES.format(dimensions=query.dimensions),
@@ -98,8 +98,8 @@ def find_candidates(query: Query, matches: keywords.Matches, limit: int) -> list
                 "memory": query.memory.id,
                 "model": query.memory.embedding_model_id if query.vector else None,
                 "vector": query.vector,
-                "matching": matches.best(depth),
-                "depth": depth,
+                "matching": matching,
+                "depth": max(limit, DEPTH),
                 "leaders": LEADERS,
                 "copies": limit,
             },
@@ -134,6 +134,6 @@ def with_surroundings(candidates: list[Candidate], own_scores: list[float]) -> l
 
 def nearest_notes(query: Query, limit: int) -> list[Hit]:
     """By meaning alone. The score is the cosine."""
-    candidates = find_candidates(query, keywords.match(query.memory, []), limit)
+    candidates = find_candidates(query, [], limit)
     ranked = sorted(((c.similarity, c.id) for c in candidates if c.similarity is not None), reverse=True)
     return hits({pk: similarity for similarity, pk in ranked[:limit]})

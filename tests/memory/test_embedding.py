@@ -122,6 +122,6 @@ import sys, django
 django.setup()
 import agents.learning.background, agents.learning.recall, memory.embedders
 memory.embedders.embedder_named("local").identity()
-assert not {"fastembed", "onnxruntime"} & set(sys.modules)
+assert not {"fastembed", "onnxruntime", "numpy"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

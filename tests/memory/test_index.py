@@ -89,7 +89,7 @@ def test_indexing_that_was_cut_short_is_finished_by_the_next_scan(memory, monkey
     fill(memory, {"a.md": "walrus"})
     write(memory, {"a.md": "narwhal"})
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(index, "remove_postings", lambda *_: 1 / 0)
+        patch.setattr("memory.keywords.remove_postings", lambda *_: 1 / 0)
         sync_now(memory)
     sync_now(memory)
     assert (paths(memory, "walrus"), paths(memory, "narwhal"), memory.chunk_count) == ([], ["a.md"], 1)

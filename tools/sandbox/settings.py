@@ -26,8 +26,8 @@ class SandboxSettings(BaseModel):
     kind: str = "process"
     # A container's image, or E2B's template.
     image: str = ""
-    # The container engine's, such as gVisor's runsc.
-    runtime: str = Field("", pattern=r"^[\w.-]{0,100}$")
+    # The container engine's, such as gVisor's runsc. A count inside the pattern would compile to 10 MB.
+    runtime: str = Field("", pattern=r"^[\w.-]*$", max_length=100)
     memory_mb: int = Field(2048, ge=16, le=HIGHEST_LIMIT)
     cpu_seconds: int = Field(600, ge=1, le=HIGHEST_LIMIT)
     disk_mb: int = Field(2048, ge=1, le=HIGHEST_LIMIT)
