@@ -11,7 +11,8 @@ PROFILE = "/etc/apparmor.d/krebs-bwrap"
 
 def command_for(bwrap: Path) -> str:
     """What allows this bubblewrap. Empty unless AppArmor is what stops it."""
-    if not (SWITCH.exists() and SWITCH.read_text().strip() == "1" and bwrap.exists()):
+    # Some kernels let only root read the switch, so a trial tells whether it is on.
+    if not (SWITCH.exists() and bwrap.exists()):
         return ""
     if not subprocess.run([bwrap, "--unshare-all", "--ro-bind", "/", "/", "true"], capture_output=True).returncode:
         return ""
