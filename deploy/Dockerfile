@@ -2,13 +2,13 @@
 ARG BASE=docker.io/library/python:3.11-slim-bookworm
 FROM $BASE
 
-# What agents find in their sandbox comes from this image. Add what your work needs.
+# What agents find in their sandbox comes from this image. Add what your work needs. Playwright needs libatomic1.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends curl git nodejs npm \
+    && apt-get install -y --no-install-recommends chromium curl git libatomic1 nodejs npm \
     && rm -rf /var/lib/apt/lists/*
 
 COPY . /src
-RUN python3 -m venv /opt/krebs && /opt/krebs/bin/pip install --no-cache-dir --constraint /src/constraints.txt '/src[e2b]'
+RUN python3 -m venv /opt/krebs && /opt/krebs/bin/pip install --no-cache-dir --constraint /src/constraints.txt '/src[browser,e2b]'
 ENV PATH=/opt/krebs/bin:$PATH
 
 RUN useradd --create-home --uid 1000 krebs && install -d -o krebs -m 700 /var/lib/krebs /var/cache/krebs

@@ -13,6 +13,7 @@ x-krebs: &krebs
   environment:
     DATABASE_URL: postgresql://krebs:${POSTGRES_PASSWORD:?Set it in deploy/.env}@postgres/krebs
     REDIS_URL: redis://valkey:6379/0
+    KREBS_URL: ${KREBS_URL:-http://127.0.0.1:3000}
   # Docker's default profiles refuse the namespaces and mounts that the sandbox is made of. Web needs one too, to ask
   # an MCP server for its tools.
   security_opt:

@@ -1,5 +1,6 @@
 """Settings that work but are probably a mistake. `krebs web` and `krebs doctor` show them."""
 
+import os
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,7 +18,7 @@ def check_exposure(**_: Any) -> list[checks.CheckMessage]:
 
 def _exposure() -> Iterator[checks.Warning]:
     url = urlsplit(settings.KREBS_URL)
-    if settings.HTTP_HOST not in LOOPBACK and url.hostname in LOOPBACK:
+    if settings.HTTP_HOST not in LOOPBACK and url.hostname in LOOPBACK and not os.environ.get("KREBS_URL"):
         yield checks.Warning(
             f"Krebs listens on {settings.HTTP_HOST}, but its links point to {url.hostname}.",
             hint="If people reach it from other machines, set KREBS_URL to the address they use.",

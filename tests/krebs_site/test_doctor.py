@@ -56,7 +56,15 @@ def test_on_ubuntu_one_command_allows_the_full_sandbox(tmp_path, monkeypatch, pr
         (tmp_path / name).chmod(0o755)
     refused = tmp_path / "it's bwrap"
     assert apparmor.command_for(refused) == ""
-    (tmp_path / "switch").write_text("1\n")
+    (tmp_path / "switch").mkdir()  # It cannot be read, as on kernels that keep it for root.
     assert apparmor.command_for(programs / "bwrap") == ""
     subprocess.run(apparmor.command_for(refused), shell=True, check=True, env={"PATH": f"{tmp_path}:/usr/bin"})
     assert f'"{refused}" flags=(unconfined) {{ userns, }}' in (tmp_path / "profile.loaded").read_text()
+
+
+def test_links_to_the_loopback_are_a_mistake_only_if_nobody_chose_them(settings, monkeypatch):
+    settings.HTTP_HOST, settings.KREBS_URL = "0.0.0.0", "http://127.0.0.1:3000"
+    monkeypatch.delenv("KREBS_URL", raising=False)
+    assert [warning.id for warning in checks.run_checks(tags=["krebs"])] == ["krebs.W001"]
+    monkeypatch.setenv("KREBS_URL", settings.KREBS_URL)
+    assert checks.run_checks(tags=["krebs"]) == []

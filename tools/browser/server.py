@@ -286,7 +286,13 @@ async def main(program: str, policy_file: str) -> None:
     environment = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
     # Autofill would describe each form to Google through the page's proxy. Chromium never connects to port 9.
     flags = ["--disable-gpu", "--autofill-server-url=http://localhost:9/"]
-    async with async_playwright() as playwright:
+    try:
+        playwright = await async_playwright().start()
+    except Exception as error:
+        # The driver has printed the cause, and a traceback would push it out of the log's end that people see.
+        print(f"Playwright's driver did not start: {error}", file=sys.stderr, flush=True)
+        os._exit(1)
+    try:
         chromium = await playwright.chromium.launch(executable_path=program, args=flags, env={**environment})
         chromium.on("disconnected", lambda gone: os._exit(1))
         context = await chromium.new_context(
@@ -294,6 +300,8 @@ async def main(program: str, policy_file: str) -> None:
         )
         browser = Browser(context)
         await server.run_stdio_async()
+    finally:
+        await playwright.stop()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 import base64
 import io
+import subprocess
+import sys
 
 import PIL.Image
 import psutil
@@ -119,3 +121,13 @@ def test_without_chromium_the_model_and_the_doctor_say_what_to_install(make_agen
     [opened] = calls(perform(make_agent(toolsets=["browser"]), call("browser_open", url="localhost:1234"), "Done."))
     [finding] = doctor.check_browser()
     assert "apt install chromium" in opened.text and finding.failed and "apt install chromium" in finding.fix
+
+
+def test_a_driver_that_cannot_start_leaves_the_cause_at_the_end_of_the_log(tmp_path):
+    node = tmp_path / "node"
+    node.write_text("#!/bin/sh\necho 'libatomic.so.1: cannot open shared object file' >&2\nexit 127\n")
+    node.chmod(0o755)
+    argv = [sys.executable, "-P", program.SERVER, "chromium", tmp_path / "policy.json"]
+    done = subprocess.run(argv, env={"PLAYWRIGHT_NODEJS_PATH": str(node)}, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "libatomic.so.1" in done.stderr.splitlines()[-2]
