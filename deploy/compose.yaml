@@ -1,6 +1,6 @@
-# Put POSTGRES_PASSWORD (letters and digits) and your provider keys in deploy/.env, then:
-#   docker compose -f deploy/compose.yaml up --build -d
-#   docker compose -f deploy/compose.yaml exec web krebs link
+# Put POSTGRES_PASSWORD (letters and digits) and your provider keys in .env beside this file, then here:
+#   docker compose up --build -d
+#   docker compose exec web krebs link
 name: krebs
 
 x-krebs: &krebs
