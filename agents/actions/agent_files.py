@@ -89,8 +89,6 @@ def read(content: bytes | str) -> dict[str, Any]:
         raise fault(error.problem_mark, ", ".join(filter(None, [error.context, error.problem])) + hint) from error
     except yaml.YAMLError as error:
         raise Invalid("The file is not UTF-8 text, or holds a control character.", field="file") from error
-    except (ValueError, LookupError, AttributeError, TypeError) as error:
-        raise Invalid("A value does not fit its !!tag. Leave the tag out.", field="file") from error
     refuse_unknown(values, KEYS, "An agent's file")
     if (version := str(values.pop("version", VERSION))) not in ("1", str(VERSION)):
         raise Invalid(f"This Krebs reads versions 1 and {VERSION} of an agent's file.", field="file")

@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 from yaml.composer import Composer, ComposerError
-from yaml.constructor import SafeConstructor
+from yaml.constructor import ConstructorError, SafeConstructor
 from yaml.cyaml import CParser  # type: ignore[attr-defined]
 from yaml.resolver import Resolver
 
@@ -35,3 +35,10 @@ class BoundedLoader(Composer, CParser, SafeConstructor, Resolver):
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError, TypeError) as error:  # PyYAML passes on what Python raises.
+            problem = f"a value is no {node.tag.rpartition(':')[2]}; write it in quotes, with no !!tag"
+            raise ConstructorError(problem=problem, problem_mark=node.start_mark) from error

@@ -94,8 +94,6 @@ def load(text: str, first_line: int) -> tuple[dict[str, str], dict[str, Any]]:
         raise Invalid(f"Line {line}: the front matter is not YAML ({error.problem}).", field="file") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise Invalid(f"The front matter cannot be read ({str(error)[:200]}).", field="file") from error
-    except (LookupError, AttributeError, TypeError) as error:
-        raise Invalid("A value in the front matter does not fit its !!tag. Leave the tag out.", field="file") from error
 
 
 def count(fields: dict[str, str], name: str) -> int:
