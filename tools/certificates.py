@@ -9,6 +9,8 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tools.memory_file import memory_file
+
 if TYPE_CHECKING:
     from cryptography import x509
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
@@ -76,8 +78,7 @@ class Authority:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(["http/1.1"])
         # OpenSSL takes a key only from a file.
-        with os.fdopen(os.memfd_create("krebs"), "wb", buffering=0) as file:
-            file.write(certificate + key)
+        with os.fdopen(memory_file(certificate + key)) as file:
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
         return context
 

@@ -18,6 +18,7 @@ from typing import Any
 
 from tools.disk import DiskWatch, drop_ballast_if_full
 from tools.masking import Masker
+from tools.memory_file import memory_file
 from tools.output import KEPT_PER_OUTPUT, Capture
 from tools.policy import network
 from tools.policy.rules import PermissionLevel
@@ -26,7 +27,7 @@ from tools.sandbox import git, identity, loopback, proxy
 from tools.sandbox.areas import innermost
 from tools.sandbox.completed import Completed, hints, why_ended, why_spoiled
 from tools.sandbox.context import BaseContext
-from tools.sandbox.folders import memory_file, temporary_folder
+from tools.sandbox.folders import temporary_folder
 from tools.sandbox.git_credentials import credentials_in
 from tools.sandbox.kinds import choose
 from tools.sandbox.layout import lay_out

@@ -58,14 +58,6 @@ def mask_for(hidden: Path) -> Path:
     return mask
 
 
-def memory_file(content: bytes) -> int:
-    descriptor = os.memfd_create("krebs")
-    with open(descriptor, "wb", closefd=False) as file:
-        file.write(content)
-        file.seek(0)
-    return descriptor
-
-
 def save_json(path: Path, value: object) -> None:
     """Another process reads the old value or the new, and never a part."""
     draft = path.with_suffix(".new")

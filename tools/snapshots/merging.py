@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from tools.backends import encryption
 from tools.backends.diffs import MAX_COMPARED_BYTES
-from tools.sandbox.folders import memory_file
+from tools.memory_file import memory_file
 from tools.snapshots.records import Change, Entry, SnapshotError
 from tools.snapshots.repositories import repository_of
 

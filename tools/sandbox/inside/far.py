@@ -29,7 +29,7 @@ from stream import LONGEST_LIST, PIECE, Messages, Tunnels, fingerprint
 
 TREE, DIGESTS = "/.krebs/tree", Path("/.krebs/digests")
 PR_SET_DUMPABLE, PR_SET_SECUREBITS, PR_SET_NO_NEW_PRIVS, PR_CAP_AMBIENT = 4, 28, 38, 47
-NO_ROOT_FOR_GOOD, CLEAR_ALL, CLONE_NEWNS = 3, 4, 0x20000
+NO_ROOT_FOR_GOOD, CLEAR_ALL, CLONE_NEWNS, CLOSE_ON_EXEC = 3, 4, 0x20000, 1
 MS_RDONLY, MS_REMOUNT, MS_BIND, MS_REC, MS_PRIVATE = 1, 32, 4096, 16384, 1 << 18
 libc = ctypes.CDLL(None, use_errno=True)
 # By path: the kind (d, f or l), the mode, the time, the size, and a file's digest or a link's target.
@@ -147,7 +147,8 @@ def make_read_only(target: str) -> None:
 
 
 def memory_file(content: bytes) -> int:
-    with open(descriptor := os.memfd_create("krebs"), "wb", closefd=False) as file:
+    # An image with conda's Python has no `os.memfd_create`.
+    with open(descriptor := libc.memfd_create(b"krebs", CLOSE_ON_EXEC), "wb", closefd=False) as file:
         file.write(content)
         file.seek(0)
     return descriptor

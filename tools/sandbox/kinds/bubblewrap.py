@@ -5,9 +5,10 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
+from tools.memory_file import memory_file
 from tools.results import ToolError
 from tools.sandbox.areas import outermost_first
-from tools.sandbox.folders import mask_for, memory_file, open_exactly
+from tools.sandbox.folders import mask_for, open_exactly
 from tools.sandbox.interpreters import program
 from tools.sandbox.kinds.local import Local
 from tools.sandbox.plan import THREADS_PER_PROCESS, Access, Area, Plan, Started

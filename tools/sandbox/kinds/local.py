@@ -9,9 +9,9 @@ import time
 from collections.abc import Sequence
 from functools import cache
 
+from tools.memory_file import memory_file
 from tools.results import ToolError
 from tools.sandbox import identity
-from tools.sandbox.folders import memory_file
 from tools.sandbox.interpreters import BASE_PYTHON
 from tools.sandbox.plan import INSIDE, Access, Plan, Sandbox, Started
 
