@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import yaml
+from django.utils.encoding import force_bytes
 
 from agents.actions.agents import POLICY_PARTS, TRAITS
 from agents.core.errors import Invalid, refuse_unknown
@@ -76,6 +77,16 @@ def fault(mark: Any, problem: str) -> Invalid:
     return Invalid(f"Line {mark.line + 1 if mark else 1} cannot be read: {problem}.", field="file")
 
 
+def likely_cause(said: str, content: bytes | str) -> str:
+    if "alias" in said:
+        return ". A value that starts with * needs quotes"
+    if "cannot start any token" in said:
+        return ". Indent with spaces, not tabs, leave out ``` lines, and quote a value that starts with @, % or `"
+    if "\xa0".encode() in force_bytes(content):
+        return ". The file has no-break spaces, as text from a web page does. Replace them with plain ones"
+    return ""
+
+
 def read(content: bytes | str) -> dict[str, Any]:
     """What `create_agent` takes, which checks the values. A key with no value counts as left out."""
     if len(content) > LARGEST_BYTES:
@@ -85,8 +96,8 @@ def read(content: bytes | str) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         if "flow level" in str(error.context):  # libyaml reads ahead, and meets its own limit first.
             raise fault(error.problem_mark, f"it is nested more than {Loader.deepest} deep") from error
-        hint = ". A value that starts with * needs quotes" if "alias" in str(error.context) else ""
-        raise fault(error.problem_mark, ", ".join(filter(None, [error.context, error.problem])) + hint) from error
+        said = ", ".join(filter(None, [error.context, error.problem]))
+        raise fault(error.problem_mark, said + likely_cause(said, content)) from error
     except yaml.YAMLError as error:
         raise Invalid("The file is not UTF-8 text, or holds a control character.", field="file") from error
     refuse_unknown(values, KEYS, "An agent's file")

@@ -1,5 +1,6 @@
 """A policy as it would be after a change: checked, and not yet saved."""
 
+import re
 from difflib import get_close_matches
 from typing import Any
 
@@ -26,6 +27,7 @@ from tools.policy.rules import ConfirmRule
 from tools.sandbox.settings import SandboxSettings
 
 SANDBOX_REACH = ("kind", "image", "runtime", "mounts", "environment")
+IN_CURLY_QUOTES = re.compile(r"\A[“”„‘’‚](.+)[“”‘’]\Z")
 
 
 def default_document() -> Document:
@@ -85,7 +87,11 @@ def checked_permissions(old: Document, changes: Any) -> Document:
 
 
 def checked_patterns(name: str, patterns: Any, before: list[str]) -> list[str]:
-    for pattern in texts(name, patterns):
+    patterns = texts(name, patterns)
+    if name in BASELINE_LISTS:
+        # Word processors curl the quotes around a rule. Kept as part of it, they would make it forbid nothing.
+        patterns = [each if each in before else IN_CURLY_QUOTES.sub(r"\1", each.strip()) for each in patterns]
+    for pattern in patterns:
         new_tool = name.endswith("_tools") and pattern not in before
         if problem := pattern_problem(name, pattern) or (new_tool and misspelling(pattern.strip())):
             raise Invalid(f"{name}: {pattern[:80]!r}. {problem}", field=name)

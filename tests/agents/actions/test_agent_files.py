@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from agents.actions import agent_files
 from agents.core.errors import Invalid
+from agents.policy.drafts import default_document, draft
 
 CLEAN = """\
 name: Prüfer
@@ -41,7 +42,9 @@ def test_a_file_means_the_same_however_it_was_saved(content):
         ("permissions:\n  forbidden_paths: [a]\n  forbidden_paths: [b]", "Line 3 .* forbidden_paths is given twice"),
         ("permissions:\n  forbidden_paths:\n    - *.pem", "Line 3 .* needs quotes"),
         ("skills: &a [x]\ntoolsets: *a", "Line 2 .* anchors are not read"),
-        ("behavior:\n\tplanning: true", "Line 2"),
+        ("behavior:\n\tplanning: true", "Line 2 .* not tabs"),
+        (f"```yaml\n{CLEAN}```", "Line 1 .* leave out ```"),
+        (CLEAN.replace("name: ", "name:\xa0").encode(), "no-break spaces"),
         ("name: !!python/name:os.getcwd", "Line 1"),
         ("name: !!int x", "tag"),
         ("name: !!timestamp {!!value a: x}", "tag"),
@@ -57,6 +60,12 @@ def test_a_file_means_the_same_however_it_was_saved(content):
 def test_a_bad_file_is_refused_with_its_cause(content, cause):
     with pytest.raises(Invalid, match=cause):
         agent_files.read(content)
+
+
+def test_a_ban_in_curled_quotes_bans_what_it_names():
+    file = "permissions:\n  forbidden_paths: [“*.pem”, Ann’s]\n  forbidden_commands:\n    - ‘git push’"
+    permissions = draft(default_document(), agent_files.read(file))["permissions"]
+    assert (permissions["forbidden_paths"], permissions["forbidden_commands"]) == (["*.pem", "Ann’s"], ["git push"])
 
 
 @settings(max_examples=150)
