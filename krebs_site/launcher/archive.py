@@ -108,7 +108,7 @@ def _copy_unchanged(file: IO[bytes], copy: IO[bytes]) -> bool:
 def _add_database(archive: tarfile.TarFile, member: tarfile.TarInfo, path: Path, scratch: Path | None) -> None:
     """Copied under a reader's lock, since its bytes in the middle of a transaction are a damaged database."""
     with path.open("rb") as file, tempfile.TemporaryFile(dir=scratch) as copy:
-        with closing(sqlite3.connect(path, LOCK_SECONDS)) as database:
+        with closing(sqlite3.connect(path, timeout=LOCK_SECONDS)) as database:
             with suppress(sqlite3.DatabaseError):  # An already damaged one must not stop the backup.
                 database.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
             shutil.copyfileobj(file, copy)

@@ -80,7 +80,7 @@ def opened(workspace_id: UUID, writing: bool = False) -> Iterator[sqlite3.Connec
     except OSError as error:
         raise unusable(error) from error
     try:
-        with closing(sqlite3.connect(store_path(workspace_id), LOCK_SECONDS, isolation_level=None)) as store:
+        with closing(sqlite3.connect(store_path(workspace_id), timeout=LOCK_SECONDS, isolation_level=None)) as store:
             if store.execute("PRAGMA user_version").fetchone()[0] < SCHEMA_VERSION:
                 store.executescript(SCHEMA)
             with store:
