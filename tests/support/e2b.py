@@ -55,7 +55,7 @@ class Machine:
         system = ["--ro-bind", "/usr", "/usr", "--ro-bind-try", "/etc/alternatives", "/etc/alternatives"]
         system += [word for name in ("bin", "lib", "lib64") for word in ("--ro-bind-try", f"/{name}", f"/{name}")]
         isolation = ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--cap-add", "ALL", "--die-with-parent"]
-        isolation += ["--unshare-user", "--uid", "0"] if os.geteuid() else []
+        isolation += ["--unshare-user", "--uid", "0", "--gid", "0"] if os.geteuid() else []
         mounts = ["--bind", self.root, "/", *system, "--proc", "/proc", "--dev", "/dev", "--dir", "/tmp"]
         command = [bwrap, *isolation, *mounts, "--chdir", config.get("cwd", "/"), config["cmd"], *config["args"]]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

@@ -26,11 +26,13 @@ def engine(address: str) -> tuple["DockerClient", str]:
         raise ToolError(f"DOCKER_HOST is {address}. The engine must be on this host: set it to unix:///PATH.")
     try:
         client = docker.DockerClient(address, version="auto", timeout=START_SECONDS, max_pool_size=64)
-        rootless = any("rootless" in option for option in client.info().get("SecurityOptions") or ())
+        about = client.info()
     except (docker.errors.DockerException, OSError) as error:
         raise ToolError(unreachable(address)) from error
     with suppress(OSError):  # What workers that died left behind.
         client.containers.prune({"label": LABEL, "until": "1h"})
+    # Podman has a field for it, and Docker a security option.
+    rootless = about.get("Rootless") or "name=rootless" in (about.get("SecurityOptions") or ())
     return client, "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
 
 

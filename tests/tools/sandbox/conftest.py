@@ -1,4 +1,5 @@
 import json
+import os
 import tarfile
 import zipfile
 from uuid import uuid4
@@ -86,7 +87,8 @@ def gvisor():
 
 def use_engine(context, settings, engine, **values):
     settings.KREBS_DOCKER_HOST, client = engine
-    settings.KREBS_DOCKER_CGROUP_PARENT = "."
+    # Only root may make a cgroup of its choice.
+    settings.KREBS_DOCKER_CGROUP_PARENT = "" if os.geteuid() else "."
     mounts = [interpreters.read_only("/usr"), Mount(source="/etc/alternatives", target="/etc/alternatives")]
     limits(context, kind="docker", image=IMAGE, mounts=mounts, **values)
     return client

@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import signal
 import subprocess
 import tarfile
 import tempfile
@@ -27,14 +28,15 @@ runtime = "{runtime}"
 runsc = ["{folder}/runsc"]
 """
 # Podman gives a container without a network no namespace that runsc would accept.
-RUNSC = '#!/bin/sh\nexec /usr/bin/runsc --network=none "$@"\n'
+RUNSC = f'#!/bin/sh\nexec /usr/bin/runsc --network=none --ignore-cgroups={bool(os.geteuid())} "$@"\n'
 
 
 @contextmanager
 def podman(runtime="runc"):
     """Its image holds little but links into /usr, which the tests mount from the host."""
-    if not (shutil.which("podman") and shutil.which(runtime)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"podman or {runtime} is not installed")
+    for program in ("podman", runtime, *(["newuidmap"] if os.geteuid() else [])):
+        if not shutil.which(program):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
     with tempfile.TemporaryDirectory(prefix="podman-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         (folder / "containers.conf").write_text(CONFIGURATION.format(runtime=runtime, folder=folder))
@@ -44,14 +46,17 @@ def podman(runtime="runc"):
         address = f"unix://{folder}/socket"
         command = ["podman", *places, "--storage-driver=vfs", "system", "service", "--time=1800", address]
         environment = os.environ | {"CONTAINERS_CONF": str(folder / "containers.conf")}
-        with subprocess.Popen(command, env=environment, cwd=folder) as service:
+        with subprocess.Popen(command, env=environment, cwd=folder, start_new_session=True) as service:
             try:
                 eventually((folder / "socket").exists)
                 client = docker.DockerClient(address, version="auto")
                 client.api.import_image_from_data(_root_file_system(), *IMAGE.split(":"))
                 yield address, client
             finally:
-                service.terminate()
+                # Without root, podman starts itself again, and leaves a process to hold its user namespace.
+                os.killpg(service.pid, signal.SIGTERM)
+                for pause in folder.glob("tmpdir/pause.pid"):
+                    os.kill(int(pause.read_text()), signal.SIGKILL)
 
 
 def _root_file_system():
