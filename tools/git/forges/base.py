@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from tools.certificates import tls
 from tools.git.commits import Commits
 from tools.results import ToolError
 
@@ -159,7 +160,7 @@ class Forge(ABC):
 
         headers = {"Authorization": f"Bearer {self.token}", "Accept": "application/json"}
         try:
-            return httpx2.request(method, f"{self.api}/{path}", headers=headers, timeout=30, **options)
+            return httpx2.request(method, f"{self.api}/{path}", headers=headers, timeout=30, verify=tls(), **options)
         except httpx2.HTTPError as error:
             raise ForgeError(f"{self.title} could not be reached ({type(error).__name__}).", 0) from error
 
