@@ -6,8 +6,10 @@ import os
 import re
 import shutil
 import tempfile
+from functools import cache
 
 import django
+import httpcore2
 import psycopg
 import pytest
 from django.conf import settings
@@ -54,6 +56,7 @@ def isolate_from_the_developers_krebs():
     # Else the publisher's thread imports it, and adds loggers while pytest goes through them.
     import_string(settings.CHANNEL_LAYERS["default"]["BACKEND"])
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    settings.WHITENOISE_AUTOREFRESH = True  # Else each test client lists every static file.
     # The processes of pytest-xdist inherit this environment, and must come through here themselves.
     del os.environ["DJANGO_SETTINGS_MODULE"]
 
@@ -120,4 +123,14 @@ def quick_emptying():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(TransactionTestCase, "_fixture_teardown", empty_tables)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def certificates_read_once():
+    """Each test has its own model server, and so its own client, which would read the system's certificates anew."""
+    read = httpcore2.default_ssl_context
+    kept = cache(lambda _file, **options: read(**options))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(httpcore2, "default_ssl_context", lambda **options: kept(os.getenv("SSL_CERT_FILE"), **options))
         yield

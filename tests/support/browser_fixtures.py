@@ -33,7 +33,8 @@ def running(loop):
 def chromium():
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    # The shell draws pages alike, and starts no toolbar of its own for each.
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Install Chromium to run the browser tests.")
     playwright = sync_playwright().start()

@@ -62,10 +62,12 @@ class ScriptedModel(ThreadingHTTPServer):
         self.replays.append((status, payload, content_type, headers))
 
     def start(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(None,), daemon=True).start()
         return self
 
     def stop(self):
+        with suppress(OSError):  # This wakes the thread, so that it need not poll.
+            self.socket.shutdown(socket.SHUT_RDWR)
         self.shutdown()
         self.server_close()
         for connection in list(self.connections):
