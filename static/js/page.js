@@ -2,6 +2,8 @@
 import { catchUp, connect } from "./live.js";
 
 const CLOCK_DRIFT_SECONDS = 5;
+// No answer, or only a proxy's.
+const SERVER_AWAY = [0, 502, 503, 504];
 const title = document.title;
 const toasts = document.getElementById("toasts");
 
@@ -40,6 +42,11 @@ document.addEventListener("htmx:afterRequest", ({ detail: { xhr, elt, successful
   const messages = JSON.parse(xhr.getResponseHeader("Krebs-Messages") ?? "[]");
   messages.forEach(toast);
   if (!successful && !messages.length) {
+    // A part that loads by itself has no button to try again with.
+    if (SERVER_AWAY.includes(xhr.status) && /\b(load|intersect)\b/.test(elt.getAttribute("hx-trigger"))) {
+      const again = () => elt.isConnected && htmx.ajax("GET", elt.getAttribute("hx-get"), { source: elt });
+      return document.addEventListener("krebs:behind", again, { once: true });
+    }
     const cause = xhr.status ? `Krebs answered with error ${xhr.status}.` : "Krebs cannot be reached.";
     toast({ level: "error", text: `${cause} What you typed is still here.` });
   }

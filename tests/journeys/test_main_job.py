@@ -8,7 +8,9 @@ from tests.support.browser_fixtures import check_accessibility, watch_console
 from tests.support.scripted_model import call, script
 from tests.support.stack import Stack
 
-SERVER_AWAY = re.compile(r"WebSocket connection to .* failed|net::ERR_(CONNECTION_|EMPTY_RESPONSE)")
+SERVER_AWAY = re.compile(
+    r"WebSocket connection to .* failed|net::ERR_(CONNECTION_|EMPTY_RESPONSE)|^htmx:(afterRequest|sendError)"
+)
 TASK = "Correct the greeting, and note it in the changelog. " + script(
     {
         "text": "First I will read **the greeting**, and only then will I change it.",

@@ -1,4 +1,7 @@
+import pytest
 from playwright.sync_api import expect
+
+from tests.support.scripted_model import call
 
 PART = """
 <div id="part">{notice}
@@ -32,3 +35,20 @@ def test_an_update_keeps_what_the_reader_did_and_shows_what_is_new(admin, open_p
     expect(page.locator("#notice")).to_be_visible()
     expect(page.locator("[name=digest]")).to_have_value("2")
     expect(page.locator("[data-keep]")).to_have_text(["Loaded", "Loading"])
+
+
+@pytest.mark.parametrize("status", [None, 502], ids=["refused", "behind a proxy"])
+def test_a_part_that_missed_the_server_loads_once_it_is_back(admin, agent, perform, open_page, status):
+    run = perform(agent, call("file.write", path="a.txt", content="It is all here."), "Done.")
+    page = open_page(admin)
+    page.goto(f"/runs/{run.id}/")
+    expect(page.locator("body")).to_have_attribute("data-connected", "")
+    page.route("**/calls/*/", lambda route: route.fulfill(status=status) if status else route.abort(), times=1)
+    with page.expect_console_message(lambda message: "htmx" in message.location["url"]):
+        page.locator(".call summary").click()
+
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+    expect(page.locator(".call .inside")).to_contain_text("It is all here.")
+    expect(page.locator(".toast")).to_have_count(0)
+    page.errors.clear()
