@@ -14,6 +14,7 @@ from tools.policy import paths, secret_files
 from tools.policy.rules import Policy
 from tools.policy.spelling import LOOK_ALIKE, folded, has_look_alikes
 from tools.results import ToolError
+from tools.sandbox.folders import is_listened_on
 from tools.sandbox.plan import Access, Area
 from tools.sandbox.settings import Mount
 from tools.sandbox.survey import Survey, survey
@@ -46,6 +47,8 @@ def areas_of(
     policy: Policy | None = None,
     under: str = ".",
     folders: Survey | None = None,
+    *,
+    hides_sockets: bool = False,
 ) -> list[Area]:
     """The mount itself, then each place in it where access changes. The policy knows the mount as `under`."""
     prefix = "" if under == "." else f"{under}/"
@@ -53,6 +56,10 @@ def areas_of(
     ceilings = {
         os.path.relpath(path, source): access for path, access in private.items() if f"{path}/".startswith(f"{source}/")
     }
+    if hides_sockets:
+        folders = folders or survey(source, hidden_paths(private))
+        sockets = (path + name for path, folder in folders.items() for name in folder.sockets)
+        ceilings |= {path: Access.HIDDEN for path in sockets if is_listened_on(Path(source, path))}
     candidates = set(ceilings)
     if policy:
         patterns = _patterns_of(policy)

@@ -1,5 +1,6 @@
 """Krebs's own folders for sandboxes, which are not backed up, and the files that commands leave in them."""
 
+import errno
 import json
 import os
 import shutil
@@ -91,6 +92,16 @@ def listen_in(folder: Path) -> socket.socket:
         listener.bind(address)
     listener.listen(128)
     return listener
+
+
+def is_listened_on(path: Path) -> bool:
+    """Asked with a datagram socket, so that the listener notices nothing."""
+    try:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe, short_path(path) as address:
+            probe.connect(address)
+    except OSError as error:
+        return error.errno not in (errno.ECONNREFUSED, errno.ENOENT)
+    return True
 
 
 @contextmanager

@@ -50,7 +50,10 @@ def lay_out(
     home.mkdir(parents=True, exist_ok=True)
     # First, since it may wait for packages, and the rules are about what exists when the command starts.
     toolchain = find_toolchain(context, home, cwd)
-    workspace = git.seal_tracked_folders(workspace_areas(context, private, writable=writable))
+    # On the host's kernel, a mounted socket leads to the program outside that listens on it.
+    hides_sockets = sandbox.has_mounts and not sandbox.has_own_kernel
+    workspace = workspace_areas(context, private, writable=writable, hides_sockets=hides_sockets)
+    workspace = git.seal_tracked_folders(workspace)
 
     own = areas_of(Mount(source=str(home), target=str(home), read_only=False), private)
     environment = ENVIRONMENT

@@ -22,6 +22,7 @@ class Folder:
     # Between slashes, which no name holds. One string takes a tenth of the memory of a set.
     joined: str = "/"
     subfolders: tuple[str, ...] = ()
+    sockets: tuple[str, ...] = ()
     closed: bool = False
     # An overlay cannot copy up what is foreign: see `is_foreign`.
     foreign: bool = False
@@ -92,6 +93,8 @@ def _listed(root: str, path: str, status: os.stat_result, left_out: set[str]) ->
                 its = entry.stat(follow_symlinks=False)
             except FileNotFoundError:
                 continue
+            if stat.S_ISSOCK(its.st_mode):
+                folder.sockets += (entry.name,)
             folder.foreign_files = folder.foreign_files or is_foreign(its)
             folder.writable = folder.writable or (stat.S_ISREG(its.st_mode) and bool(rights(entry.path, its) & os.W_OK))
     below = (f"{path}{entry.name}/" for entry in entries if entry.is_dir(follow_symlinks=False))

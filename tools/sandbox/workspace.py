@@ -21,7 +21,9 @@ def workspace_path(context: BaseContext) -> Path:
     return context.workspace.resolve()
 
 
-def workspace_areas(context: BaseContext, private: dict[str, Access], *, writable: bool) -> list[Area]:
+def workspace_areas(
+    context: BaseContext, private: dict[str, Access], *, writable: bool, hides_sockets: bool = False
+) -> list[Area]:
     """The first is the workspace's root."""
     context.require_workspace()
     root = workspace_path(context)
@@ -33,7 +35,8 @@ def workspace_areas(context: BaseContext, private: dict[str, Access], *, writabl
         areas += _make_way(areas, target) if areas else []
         limited = mount.model_copy(update={"read_only": mount.read_only or not writable})
         folders = context.overlay.look(hidden_paths(private)) if context.overlay and mount is whole else None
-        areas += areas_of(limited, private, context.policy, str(target.relative_to(root)), folders)
+        under = str(target.relative_to(root))
+        areas += areas_of(limited, private, context.policy, under, folders, hides_sockets=hides_sockets)
     return areas
 
 

@@ -11,6 +11,7 @@ from tests.tools.calling import amend
 from tests.tools.sandbox.support import eventually, is_running, limits, names_in, put, py, sh
 from tools.results import ToolError
 from tools.sandbox import diagnose
+from tools.sandbox.folders import listen_in
 from tools.sandbox.jobs import find_job
 from tools.sandbox.settings import Mount
 from tools.sandbox.shell_state import ShellState
@@ -68,6 +69,20 @@ def test_the_shell_remembers(context, kind):
     first = sh(context, "mkdir sub; cd sub; export A=1; echo kept > $TMPDIR/$A-$$; export FILE=$TMPDIR/$A-$$")
     later = sh(replace(context, shell=ShellState(**first.shell)), 'basename "$PWD"; cat $FILE; rm $FILE')
     assert later.text == "sub\nkept\n"
+
+
+def test_a_program_of_the_hosts_is_not_reached_by_its_socket_in_the_workspace(context, kind):
+    put(context.workspace, {"run/pid": "", "old/pid": ""})
+    listen_in(context.workspace / "old").close()
+    with listen_in(context.workspace / "run") as listener:
+        listener.setblocking(False)
+        result = py(context, "import socket; print('began'); socket.socket(socket.AF_UNIX).connect('run/control')")
+        assert "began" in result.text.splitlines() and result.success == (kind.network == "open")
+        if kind.network != "open":
+            with pytest.raises(BlockingIOError):
+                listener.accept()
+    # A server must be able to clear away the socket that it left. gVisor removes none of the host's.
+    assert kind.has_own_kernel or sh(context, "rm old/control").success
 
 
 def test_the_server_is_out_of_reach(context, kind, tmp_path, sleeper, site):
